@@ -1,0 +1,52 @@
+"""How to read a file."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from ..errors import OptionError, require_choice, require_count
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, a glob or "-" for standard input, with options for reading it. Use it wherever data is taken.
+
+    delimiter, decimal: the marks between cells and before a fraction; by default, what the file shows.
+    skip: lines to pass over before looking for the header.
+    na: further spellings of a missing value.
+    sheet: a worksheet's name, or its number from 1; by default, the first that has the formula's columns.
+    dates: "dmy" or "mdy", for dates whose day and month could be either way round.
+    keep_case: let levels that differ only in case be different levels.
+    format: "csv", "jsonl", "parquet" or "xlsx"; by default, what the name's ending says.
+    scheduler: the address of a `dask.distributed` cluster whose workers read the files.
+    """
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip: int = 0
+    encoding: str = "utf-8"
+    na: str | Sequence[str] = ()
+    sheet: str | int | None = None
+    dates: str | None = None
+    keep_case: bool = False
+    format: str | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        mark = self.delimiter
+        if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
+            raise OptionError(f"delimiter must be one ASCII character, such as ';' or '\\t', not {mark!r}.")
+        object.__setattr__(self, "na", (self.na,) if isinstance(self.na, str) else tuple(map(str, self.na)))
+        require_choice("decimal", self.decimal, [".", ",", None])
+        require_choice("dates", self.dates, ["dmy", "mdy", None])
+        require_choice("format", self.format, ["csv", "jsonl", "parquet", "xlsx", None])
+        require_count("skip", self.skip, 0)
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise OptionError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None

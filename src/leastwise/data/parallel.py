@@ -1,0 +1,92 @@
+"""Threads: an ordered map with bounded memory, under which BLAS runs on one thread."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from ..errors import OptionError
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+# Told what share of a pass is done, whenever a file source knows.
+progress: ContextVar[Callable[[float], None] | None] = ContextVar("progress", default=None)
+# Set where something else, such as Dask, already runs a task on every core.
+alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+def thread_count() -> int:
+    if alone.get():
+        return 1
+    if chosen := os.environ.get("LEASTWISE_THREADS"):
+        if not chosen.isdecimal() or not int(chosen):
+            raise OptionError(f"LEASTWISE_THREADS must be a whole number of at least 1, not {chosen!r}.")
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """BLAS's thread count is global, so the first pass to start lowers it and the last to end restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+        self.limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit = _blas().limit(limits=1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.restore_original_limits()
+
+    def after_fork(self) -> None:
+        """The threads that were in a pass do not exist in the child."""
+        if self.users:
+            self.limit.restore_original_limits()
+        self.lock, self.users = threading.Lock(), 0
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.after_fork)
+
+
+def ordered_map(function: Callable[[A], T], items: Iterable[A], most_threads: int = 64) -> Iterator[T]:
+    """`map` on a thread for each core. Only a few items are taken ahead of the results."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2 or (threads := min(thread_count(), most_threads)) == 1:
+        yield from map(function, chain(first, items))
+        return
+    pending: deque[Future[T]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in chain(first, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""From the text of a formula, and batches of columns, to blocks of numbers."""

@@ -1,0 +1,220 @@
+"""A formula with all that it learnt from the training rows: it turns any batch into a block of numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..data.columns import Labels, Role
+from ..data.memory import MATRIX
+from ..errors import DataError, listed
+from ..numerics.block import Block
+from ..numerics.types import Array
+from .coding import Levels, Part, Term, code_terms
+from .evaluate import Evaluator, high, numbers_of
+from .functions import INVERSES, validate
+from .selection import Frame, shown
+from .syntax import Call, Name, Node, names_in, parse_expression
+from .terms import Formula, label_of
+
+RESPONSE, MASK, CLASSES = "(y)", "(subset)", "(classes)"
+
+
+@lru_cache(maxsize=64)
+def parse_subset(text: str) -> Node:
+    node = parse_expression(text)
+    validate(text, node)
+    return node
+
+
+@lru_cache(maxsize=2)
+def matrix_formula(intercept: bool) -> Formula:
+    return Formula("", Name(RESPONSE), {MATRIX: Name(MATRIX)}, ((MATRIX,),), (), intercept)
+
+
+@dataclass(frozen=True)
+class Use:
+    """The columns that say how rows are used. A row that misses any of them is dropped."""
+
+    weights: str | None = None
+    frequency: str | None = None
+    subset: str | None = None  # a condition
+    clusters: tuple[str, ...] = ()
+    order: str | None = None
+    folds: str | None = None  # a fold or a group for each row
+
+    @cached_property
+    def conditions(self) -> list[str]:
+        return names_in(parse_subset(self.subset)) if self.subset else []
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        roles: dict[str, Role] = {name: "key" for name in (*self.clusters, self.folds) if name}
+        roles.update((name, "auto") for name in (*self.conditions, self.order) if name)
+        roles.update((name, "number") for name in (self.weights, self.frequency) if name)
+        return roles
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: Formula
+    use: Use
+    roles: Mapping[str, Role]  # how each column is read
+    levels: Levels = field(default_factory=dict)  # by variable, the reference first; a classifier's under CLASSES
+    state: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    matrix_width: int | None = None  # for a model of arrays
+
+    @property
+    def intercept(self) -> bool:
+        return self.formula.intercept
+
+    @property
+    def response(self) -> str:
+        return shown(label_of(self.formula.response))
+
+    @property
+    def log_response(self) -> str | None:
+        """The name of the logarithm that the response is, if it is one."""
+        node = self.formula.response
+        return node.function if isinstance(node, Call) and node.function in INVERSES else None
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        if self.matrix_width is None:
+            return code_terms(self.formula, self.levels)
+        return tuple(Term((Part(name, name, ("",)),), frozenset([name])) for name in self.names[1:])
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns, not counting the intercept."""
+        return sum(term.width for term in self.terms) if self.matrix_width is None else self.matrix_width
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names, with the intercept's slot first whether or not there is one."""
+        if self.matrix_width is not None:
+            return ("Intercept", *(f"x{j + 1}" for j in range(self.matrix_width)))
+        return ("Intercept", *(name for term in self.terms for name in term.column_names()))
+
+    @cached_property
+    def slots(self) -> list[tuple[Term, range]]:
+        """Each term that has columns, with the places of its coefficients."""
+        ends = np.cumsum([1, *(term.width for term in self.terms)])
+        return [(term, range(a, b)) for term, a, b in zip(self.terms, ends, ends[1:]) if b > a]
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a block is just columns of the data, so that any NaN or infinity would show in its moments."""
+        formula = self.formula
+        simple = all(isinstance(node, Name) for node in (formula.response, *formula.variables.values()))
+        return simple and not (self.levels or formula.offsets or self.use.subset or any(t[1:] for t in formula.terms))
+
+    @cached_property
+    def class_codes(self) -> Array:
+        """The number that stands for each class: its label if labels are numbers, or else its position."""
+        classes = self.levels[CLASSES]
+        numbers = numbers_of(Labels.encode(classes))
+        return np.arange(len(classes), dtype=float) if numbers is None else np.array(numbers)
+
+    def category(self, evaluator: Evaluator, label: str) -> Labels:
+        return evaluator.labels(self.formula.response if label == CLASSES else self.formula.variables[label])
+
+    def codes(self, evaluator: Evaluator, label: str, strict: bool = True) -> Array:
+        """Each row's place among a category's levels; -1 for a level never seen, unless that is an error."""
+        labels, levels = self.category(evaluator, label), self.levels[label]
+        place = {level: i for i, level in enumerate(levels)}
+        codes = labels.lookup([place.get(name, -1) for name in labels.names], -1)
+        if strict and codes.min(initial=0) < 0:
+            row = int(np.argmin(codes))
+            title = self.response if label == CLASSES else listed(names_in(self.formula.variables[label]))
+            raise DataError(
+                f"Column {title!r} has the level {labels.names[labels.codes[row]]!r} in {evaluator.frame.where(row)}, "
+                f"which the model has not seen. It knows {listed(map(repr, levels))}. To predict NaN for such rows, "
+                "pass unseen='nan' (--unseen nan)."
+            )
+        return codes
+
+    def block(self, frame: Frame, exact: bool, response: bool, target: int | None = None) -> Block:
+        """A classifier's responses are a 0/1 column for each class and then their code; `target` picks one."""
+        evaluator = Evaluator(frame, self.state, exact)
+        block = Block([], frame.size, frame.batch.start, frame.kept)
+        if self.matrix_width is None:
+            width = self._add_terms(evaluator, block)
+        else:
+            matrix, width = frame.columns[MATRIX], self.matrix_width
+            if matrix.shape[1] != width:
+                raise DataError(f"The model has {width} predictors, but X has shape {matrix.shape}.")
+            block.panels.append(matrix if matrix.dtype == float else matrix.astype(float))
+        for node in self.formula.offsets:
+            block.offset = high(evaluator.numbers(node)) + (0.0 if block.offset is None else block.offset)
+        if response and CLASSES in self.levels:
+            codes = block.keys[CLASSES] = self.codes(evaluator, CLASSES)
+            table = np.vstack([np.eye(len(self.class_codes)), self.class_codes])
+            block.panels.extend(table[:, codes] if target is None else [table[target, codes]])
+        elif response:
+            values = evaluator.numbers(self.formula.response)
+            _append(block, width, values if block.offset is None else evaluator.add(values, -block.offset))
+        return block
+
+    def _add_terms(self, evaluator: Evaluator, block: Block) -> int:
+        values: dict[str, Any] = {
+            label: self.codes(evaluator, label) if label in self.levels else self._numeric(evaluator, node)
+            for label, node in self.formula.variables.items()
+        }
+        width = 0
+        for term in self.terms:
+            numeric = [part for part in term.parts if part.skip is None]
+            if len(numeric) == len(term.parts):
+                for _, column in _products(evaluator, term, values):
+                    _append(block, width, column)
+                    width += 1
+            elif term.width:
+                _scatter(evaluator, term, values, block, width)
+                width += term.width
+        return width
+
+    def _numeric(self, evaluator: Evaluator, node: Node) -> list[Array]:
+        value = evaluator.variable(node)
+        return [evaluator.numbers(node)] if isinstance(value, Labels) else value
+
+
+def _append(block: Block, column: int, values: Array) -> None:
+    block.panels.append(high(values))
+    if values.ndim == 2:
+        block.low[column] = values[1]
+
+
+def _products(evaluator: Evaluator, term: Term, values: Mapping[str, Any]) -> list[tuple[int, Any]]:
+    """The products of a term's numeric parts, each with its place in the term when all categories are first."""
+    products: list[tuple[int, Any]] = [(0, None)]
+    step = 1
+    for part in term.parts:
+        if part.skip is None:
+            products = [
+                (place + step * i, column if so_far is None else evaluator.multiply(so_far, column))
+                for i, column in enumerate(values[part.label])
+                for place, so_far in products
+            ]
+        step *= len(part.values)
+    return products
+
+
+def _scatter(evaluator: Evaluator, term: Term, values: Mapping[str, Any], block: Block, first: int) -> None:
+    """Add a term with categories: in each row, only the columns of that row's levels are not zero."""
+    cell, present, step = np.zeros(block.size, int), np.ones(block.size, bool), 1
+    for part in term.parts:
+        if part.skip is not None:
+            cell += step * (values[part.label] - part.skip)
+            present &= values[part.label] >= part.skip
+        step *= len(part.values)
+    rows = present.nonzero()[0]
+    products = _products(evaluator, term, values)
+    lines = np.zeros((max(1 if column is None else column.ndim for _, column in products), term.width, block.size))
+    for place, column in products:
+        entries = np.ones((1, 1)) if column is None else np.atleast_2d(column)[:, rows]
+        lines[: len(entries), cell[rows] + place, rows] = entries
+    block.panels.append(lines[0].T)
+    for low in lines[1:]:
+        block.low.update(enumerate(low, start=first))

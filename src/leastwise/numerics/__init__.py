@@ -1,0 +1,1 @@
+"""Moments, their factorisation and extended precision. Arrays only."""

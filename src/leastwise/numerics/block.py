@@ -1,0 +1,172 @@
+"""A block of numeric rows, and the protocol for a pass over all blocks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from .types import Array
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Block:
+    """Some rows of `[X y]`, as panels side by side. Nothing is copied to make one.
+
+    A panel is a float64 vector or matrix of any strides; the first may be a SciPy CSR matrix instead.
+    """
+
+    panels: list[Any]
+    size: int
+    start: int = 0  # where in the source the batch behind this block begins
+    kept: Array | None = None  # which rows of that batch these are; None for all
+    weights: Array | None = None
+    counts: Array | None = None  # how many observations each row stands for
+    offset: Array | None = None  # already subtracted from the response
+    low: dict[int, Array] = field(default_factory=dict)  # by column: what rounding to float64 left over
+    keys: dict[str, Array] = field(default_factory=dict)  # clusters, order and the like
+
+    @cached_property
+    def width(self) -> int:
+        return sum(1 if panel.ndim == 1 else panel.shape[1] for panel in self.panels)
+
+    @property
+    def sparse(self) -> bool:
+        return bool(self.panels) and not isinstance(self.panels[0], np.ndarray)
+
+    @property
+    def rows(self) -> Array:
+        """Each row's position in the source, from 0."""
+        return self.start + (np.arange(self.size) if self.kept is None else self.kept)
+
+    @property
+    def response(self) -> Array:
+        last: Array = self.panels[-1]
+        return last if last.ndim == 1 else last[:, -1]
+
+    @property
+    def predictors(self) -> Any:
+        """All panels but the response as one matrix, uncopied if they already are one."""
+        if len(self.panels) == 2 and self.panels[0].ndim == 2:
+            return self.panels[0]
+        return np.column_stack([np.empty((self.size, 0)), *self.panels[:-1]])
+
+    @property
+    def observations(self) -> int:
+        return self.size if self.counts is None else int(self.counts.sum())
+
+    @cached_property
+    def mass(self) -> Array | None:
+        """Weight times count: what each row counts for in a sum of squares."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return self.weights * self.counts
+
+    @cached_property
+    def dense_panels(self) -> list[Array]:
+        return [self.panels[0].toarray(), *self.panels[1:]] if self.sparse else self.panels
+
+    @cached_property
+    def layout(self) -> Array:
+        """For kernels, by column: its address, its stride, and the address of its low part or 0."""
+        layout = np.zeros((self.width, 3), np.int64)
+        column = 0
+        for panel in self.dense_panels:
+            address = panel.ctypes.data
+            if panel.ndim == 1:
+                layout[column, :2] = address, panel.strides[0]
+                column += 1
+            else:
+                layout[column : column + panel.shape[1], 0] = address + panel.strides[1] * np.arange(panel.shape[1])
+                layout[column : column + panel.shape[1], 1] = panel.strides[0]
+                column += panel.shape[1]
+        for column, low in self.low.items():
+            layout[column, 2] = low.ctypes.data
+        return layout
+
+    def take(self, index: Array) -> "Block":
+        """A copy of some rows."""
+
+        def some(values: Any) -> Any:
+            return None if values is None else values[index]
+
+        return Block(
+            [panel[index] for panel in self.panels],
+            len(index),
+            self.start,
+            index if self.kept is None else self.kept[index],
+            some(self.weights),
+            some(self.counts),
+            some(self.offset),
+            {column: low[index] for column, low in self.low.items()},
+            {name: key[index] for name, key in self.keys.items()},
+        )
+
+
+def log_weight(block: Block) -> float:
+    if block.weights is None:
+        return 0.0
+    logs = np.log(block.weights)
+    return float(logs.sum() if block.counts is None else logs @ block.counts)
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks as one. A single block is not copied."""
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def stacked(parts: Sequence[Any]) -> Any:
+        if parts[0] is None or isinstance(parts[0], np.ndarray):
+            return None if parts[0] is None else np.concatenate(parts)
+        from scipy import sparse
+
+        return sparse.vstack(parts, "csr")
+
+    return Block(
+        [stacked(panels) for panels in zip(*(block.panels for block in blocks))],
+        sum(block.size for block in blocks),
+        0,
+        stacked([block.rows for block in blocks]),
+        stacked([block.weights for block in blocks]),
+        stacked([block.counts for block in blocks]),
+        stacked([block.offset for block in blocks]),
+        {column: stacked([block.low[column] for block in blocks]) for column in blocks[0].low},
+        {name: stacked([block.keys[name] for block in blocks]) for name in blocks[0].keys},
+    )
+
+
+class Rows(Protocol):
+    """Rows that can be read any number of times, a block at a time. Blocks are never empty."""
+
+    def reduce(self, summarise: Callable[[Block], T]) -> T:
+        """Summarise every block, perhaps in parallel or elsewhere, and `merge` the results in row order."""
+
+    def blocks(self) -> Iterator[Block]:
+        """The blocks in row order, in this process."""
+
+
+def merge(first: Any, second: Any) -> Any:
+    """The summary of two neighbouring runs of rows. Neither is changed, since a task may be run again.
+
+    None is the summary of no rows. Tuples and dicts merge item by item, lists join, numbers and arrays add.
+    """
+    if first is None or second is None:
+        return second if first is None else first
+    if hasattr(first, "merge"):
+        return first.merge(second)
+    if isinstance(first, tuple):
+        return tuple(merge(a, b) for a, b in zip(first, second, strict=True))
+    if isinstance(first, dict):
+        return {key: merge(first.get(key), second.get(key)) for key in first | second}
+    return first + second
+
+
+def scramble(values: Array, seed: int = 0) -> Array:
+    """SplitMix64 of integers: random bits that depend on neither batches nor threads."""
+    bits = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
