@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
+from ..lazy import lazy
 from ..errors import DataError, Note, listed, nearest
 from .columns import Batch, Needs
 from .parallel import ordered_map, serial_blas
@@ -35,7 +36,7 @@ class Source(ABC):
         """The source as it is now, with nothing remembered from earlier passes."""
         return self
 
-    @cached_property
+    @lazy
     def _by_folded(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
         for name in self.names:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from ..lazy import lazy
 from ..data.columns import Labels, Role
 from ..data.memory import MATRIX
 from ..errors import DataError, listed
@@ -45,11 +46,11 @@ class Use:
     order: str | None = None
     folds: str | None = None  # a fold or a group for each row
 
-    @cached_property
+    @lazy
     def conditions(self) -> list[str]:
         return names_in(parse_subset(self.subset)) if self.subset else []
 
-    @cached_property
+    @lazy
     def roles(self) -> dict[str, Role]:
         roles: dict[str, Role] = {name: "key" for name in (*self.clusters, self.folds) if name}
         roles.update((name, "auto") for name in (*self.conditions, self.order) if name)
@@ -80,38 +81,38 @@ class Design:
         node = self.formula.response
         return node.function if isinstance(node, Call) and node.function in INVERSES else None
 
-    @cached_property
+    @lazy
     def terms(self) -> tuple[Term, ...]:
         if self.matrix_width is None:
             return code_terms(self.formula, self.levels)
         return tuple(Term((Part(name, name, ("",)),), frozenset([name])) for name in self.names[1:])
 
-    @cached_property
+    @lazy
     def width(self) -> int:
         """The number of columns, not counting the intercept."""
         return sum(term.width for term in self.terms) if self.matrix_width is None else self.matrix_width
 
-    @cached_property
+    @lazy
     def names(self) -> tuple[str, ...]:
         """The coefficients' names, with the intercept's slot first whether or not there is one."""
         if self.matrix_width is not None:
             return ("Intercept", *(f"x{j + 1}" for j in range(self.matrix_width)))
         return ("Intercept", *(name for term in self.terms for name in term.column_names()))
 
-    @cached_property
+    @lazy
     def slots(self) -> list[tuple[Term, range]]:
         """Each term that has columns, with the places of its coefficients."""
         ends = np.cumsum([1, *(term.width for term in self.terms)])
         return [(term, range(a, b)) for term, a, b in zip(self.terms, ends, ends[1:]) if b > a]
 
-    @cached_property
+    @lazy
     def plain(self) -> bool:
         """Whether a block is just columns of the data, so that any NaN or infinity would show in its moments."""
         formula = self.formula
         simple = all(isinstance(node, Name) for node in (formula.response, *formula.variables.values()))
         return simple and not (self.levels or formula.offsets or self.use.subset or any(t[1:] for t in formula.terms))
 
-    @cached_property
+    @lazy
     def class_codes(self) -> Array:
         """The number that stands for each class: its label if labels are numbers, or else its position."""
         classes = self.levels[CLASSES]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeVar
 
+from ..lazy import lazy
 from ..data.columns import Batch, Labels, Needs
 from ..data.source import Source
 from ..errors import DataError
@@ -29,7 +29,7 @@ class Reader:
     target: int | None = None
     carry: tuple[str, ...] = ()  # columns to keep, as numbers or codes, among a block's keys
 
-    @cached_property
+    @lazy
     def needs(self) -> Needs:
         design = self.design
         response = names_in(design.formula.response) if self.response else ()

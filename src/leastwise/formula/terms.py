@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from ..lazy import lazy
 from ..errors import FormulaError
 from .functions import CATEGORIES, constant, is_call, validate
 from .syntax import Call, Chain, Constant, Name, Node, Parser, error_at, names_in
@@ -22,12 +23,12 @@ class Formula:
     intercept: bool = True
     dot: tuple[str, ...] = ()  # the columns that "." stands for
 
-    @cached_property
+    @lazy
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
         return tuple(dict.fromkeys(n for node in (*self.variables.values(), *self.offsets) for n in names_in(node)))
 
-    @cached_property
+    @lazy
     def only_labels(self) -> frozenset[str]:
         """Columns that appear only as C(column), and so need not make sense as numbers."""
         inside: set[str] = set()

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from ..lazy import lazy
 from .types import Array
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Block:
     low: dict[int, Array] = field(default_factory=dict)  # by column: what rounding to float64 left over
     keys: dict[str, Array] = field(default_factory=dict)  # clusters, order and the like
 
-    @cached_property
+    @lazy
     def width(self) -> int:
         return sum(1 if panel.ndim == 1 else panel.shape[1] for panel in self.panels)
 
@@ -58,18 +58,18 @@ class Block:
     def observations(self) -> int:
         return self.size if self.counts is None else int(self.counts.sum())
 
-    @cached_property
+    @lazy
     def mass(self) -> Array | None:
         """Weight times count: what each row counts for in a sum of squares."""
         if self.weights is None or self.counts is None:
             return self.counts if self.weights is None else self.weights
         return self.weights * self.counts
 
-    @cached_property
+    @lazy
     def dense_panels(self) -> list[Array]:
         return [self.panels[0].toarray(), *self.panels[1:]] if self.sparse else self.panels
 
-    @cached_property
+    @lazy
     def layout(self) -> Array:
         """For kernels, by column: its address, its stride, and the address of its low part or 0."""
         layout = np.zeros((self.width, 3), np.int64)

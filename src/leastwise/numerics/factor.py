@@ -4,10 +4,10 @@ Coefficients always have a slot for the intercept, first; it is zero in a model 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..lazy import lazy
 from .double import add_multiple, divide, plus, times, widen
 from .jit import kernel
 from .moments import Moments
@@ -79,12 +79,12 @@ class Factor:
     aliases: Array  # for each of them, a combination of columns that is zero in every row
     rss: float
 
-    @cached_property
+    @lazy
     def root(self) -> Array:
         """T, with one row for each coefficient, such that coef = T·effects and inv(X'WX) = TT'."""
         return self.basis[0].T * self.scale
 
-    @cached_property
+    @lazy
     def norms(self) -> Array:
         """The roots of the diagonal of inv(X'WX)."""
         return np.sqrt(np.einsum("ij,ij->i", self.root, self.root))
@@ -101,7 +101,7 @@ def _factorise(table: Array, intercept: bool, ridge: Array | None, plain: bool) 
     table[:, 1:, 0] = -table[:, 0, 1:] if intercept else 0.0
     spread = np.sqrt(np.abs(table[0].diagonal()))
     size = np.hypot(spread, weight**0.5 * table[0, :, 0])
-    spread[0] = 0.0
+    spread[0], offsets = 0.0, table[0, :, 0].copy()
     if ridge is not None:
         inner = np.arange(1, width - 1)
         table[:, inner, inner] = plus(table[:, inner, inner], widen(ridge))
@@ -121,7 +121,14 @@ def _factorise(table: Array, intercept: bool, ridge: Array | None, plain: bool) 
     functions = table[:, :-1, :-1] * np.tri(width - 1, k=-1, dtype=bool)
     functions[0].flat[::width] = 1.0
     basis = functions if len(columns) == width - 1 else functions.take(columns, axis=1)
-    return Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, functions[0, aliased], rss)
+    aliases = functions[0, aliased]
+    if len(aliased):  # leave out of each dependency what is rounding noise beside the rest of it
+        shares = np.abs(aliases) * spread[:-1]
+        aliases[:, 1:] *= (shares >= 1e-7 * spread[aliased, None])[:, 1:] & (spread[aliased] > 4 * EPS * size[aliased])[:, None]
+        aliases[np.arange(len(aliased)), aliased] = 1.0
+        aliases[:, 0] = aliases[:, 1:] @ offsets[1:-1]
+        aliases[:, 0] *= np.abs(aliases[:, 0]) > 64 * EPS * np.abs(aliases[:, 1:]) @ size[1:-1] / weight**0.5
+    return Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, aliases, rss)
 
 
 def distance_to_constant(moments: Moments) -> float:

@@ -1,0 +1,1 @@
+"""What the estimates are worth: their covariance, tests and the measures of fit."""

@@ -1,0 +1,53 @@
+"""How well a model fits, from its sums of squares."""
+
+import math
+from dataclasses import dataclass
+
+NAN = float("nan")
+
+
+@dataclass(frozen=True)
+class Goodness:
+    n: int
+    df_model: float  # the rank, or the effective degrees of freedom; NaN if unknown
+    rss: float
+    explained: float  # the total sum of squares less the residual one
+    centred: bool  # whether the total is about the mean: it is if the columns span a constant
+    log_weight: float
+
+    @property
+    def df_resid(self) -> float:
+        return self.n - self.df_model
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df_resid if self.df_resid > 0 else NAN
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.variance)
+
+    @property
+    def r_squared(self) -> float:
+        total = self.explained + self.rss
+        return self.explained / total if total > 0 else NAN
+
+    @property
+    def adj_r_squared(self) -> float:
+        if not self.df_resid > 0:
+            return NAN
+        return self.r_squared - (1 - self.r_squared) * (self.df_model - self.centred) / self.df_resid
+
+    @property
+    def log_likelihood(self) -> float:
+        if not self.rss > 0:
+            return NAN
+        return (self.log_weight - self.n * (math.log(2 * math.pi * self.rss / self.n) + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.df_model + 1) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n) * (self.df_model + 1) - 2 * self.log_likelihood
