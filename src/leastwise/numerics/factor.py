@@ -121,14 +121,14 @@ def _factorise(table: Array, intercept: bool, ridge: Array | None, plain: bool) 
     functions = table[:, :-1, :-1] * np.tri(width - 1, k=-1, dtype=bool)
     functions[0].flat[::width] = 1.0
     basis = functions if len(columns) == width - 1 else functions.take(columns, axis=1)
-    aliases = functions[0, aliased]
-    if len(aliased):  # leave out of each dependency what is rounding noise beside the rest of it
-        shares = np.abs(aliases) * spread[:-1]
-        aliases[:, 1:] *= (shares >= 1e-7 * spread[aliased, None])[:, 1:] & (spread[aliased] > 4 * EPS * size[aliased])[:, None]
-        aliases[np.arange(len(aliased)), aliased] = 1.0
-        aliases[:, 0] = aliases[:, 1:] @ offsets[1:-1]
-        aliases[:, 0] *= np.abs(aliases[:, 0]) > 64 * EPS * np.abs(aliases[:, 1:]) @ size[1:-1] / weight**0.5
-    return Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, aliases, rss)
+    factor = Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, functions[0, aliased], rss)
+    if len(aliased):  # leave out of each dependency what rounding alone put there
+        aliases = factor.aliases
+        rounding = 16 * EPS * (np.abs(aliases[:, 1:]) @ size[1:-1])
+        aliases[np.abs(aliases) < np.outer(rounding, factor.norms)] = 0.0
+        constant = aliases[:, 1:] @ offsets[1:-1]
+        aliases[:, 0] = np.where(np.abs(constant) * weight**0.5 > rounding, constant, 0.0)
+    return factor
 
 
 def distance_to_constant(moments: Moments) -> float:

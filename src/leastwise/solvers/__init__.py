@@ -1,0 +1,1 @@
+"""What is minimised (`problem`), how (one file for each method), and the loop around them (`driver`)."""

@@ -1,0 +1,44 @@
+"""The change of variables under which solvers need no tuning: centred columns and response of unit size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..numerics.double import dot, widen
+from ..numerics.profile import Profile
+from ..numerics.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """A solver's coefficient uⱼ is bⱼ·scaleⱼ/unit, for the predictors in `columns`. The rest are zero."""
+
+    columns: Array
+    mean: Array  # of every predictor and the response; zeros without an intercept
+    scale: Array  # of the chosen columns
+    unit: float  # the response's scale
+    null: float  # the scaled response's mean square: 1, or 0 if it is constant
+    intercept: bool
+
+    @staticmethod
+    def of(profile: Profile, intercept: bool, columns: Array | None = None) -> "Scaling":
+        spread = profile.spread(intercept)
+        columns = np.flatnonzero(spread[:-1]) if columns is None else columns[spread[columns] > 0]
+        unit = float(spread[-1])
+        return Scaling(columns, profile.mean * intercept, spread[columns], unit or 1.0, float(unit > 0), intercept)
+
+    def to_user(self, scaled: Array) -> Array:
+        """Coefficients in the data's units, the intercept first, for one vector or a row of each."""
+        coef = np.zeros((*scaled.shape[:-1], len(self.mean)))
+        coef[..., self.columns + 1] = scaled * (self.unit / self.scale) + 0.0
+        coef[..., 0] = self.mean[-1] - coef[..., 1:] @ self.mean[:-1]
+        return coef
+
+    def to_wide(self, scaled: Array) -> Array:
+        """The same in double-double, so that large means cancel exactly against the intercept."""
+        coef = widen(self.to_user(scaled))
+        coef[:, 0] = dot(widen(self.mean[None]), widen(np.r_[-coef[0, 1:], 1.0]))[:, 0]
+        return coef
+
+    def from_user(self, coef: Array) -> Array:
+        return np.asarray(coef[..., self.columns + 1] * (self.scale / self.unit))
