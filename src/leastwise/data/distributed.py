@@ -97,7 +97,7 @@ class DaskSource(Source):
     @staticmethod
     def of_files(files: FileSource) -> "DaskSource":
         source = DaskSource(files.names, files.split, files.options.scheduler)
-        source.title, source.notes = files.title, files.notes
+        source.title, source.notes, source.typed = files.title, files.notes, files.typed
         return source
 
     @contextmanager

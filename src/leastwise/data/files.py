@@ -87,6 +87,7 @@ class FileSource(Source):
         first = self.tables[0]
         self.names, self.notes = first.names, getattr(first, "notes", ())
         self.title = first.title if len(self.tables) == 1 else self.title
+        self.typed = not first.by_hand
         self._meanings: dict[tuple[str, Role], Meaning] = {}
         for table in self.tables[1:]:
             if odd := set(map(fold, first.names)) ^ set(map(fold, table.names)):

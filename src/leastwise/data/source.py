@@ -26,6 +26,7 @@ class Source(ABC):
     title = "the data"
     size: int | None = None  # the number of rows, where it is known without reading them
     distributed = False
+    typed = True  # whether a column of text was meant as text
     notes: tuple[Note, ...] = ()
 
     @abstractmethod

@@ -16,11 +16,12 @@ from ..numerics.types import Array
 from .coding import Levels, Part, Term, code_terms
 from .evaluate import Evaluator, high, numbers_of
 from .functions import INVERSES, validate
+from .hypotheses import find_term
 from .selection import Frame, shown
 from .syntax import Call, Name, Node, names_in, parse_expression
 from .terms import Formula, label_of
 
-RESPONSE, MASK, CLASSES = "(y)", "(subset)", "(classes)"
+RESPONSE, CLASSES = "(y)", "(classes)"
 
 
 @lru_cache(maxsize=64)
@@ -32,7 +33,7 @@ def parse_subset(text: str) -> Node:
 
 @lru_cache(maxsize=2)
 def matrix_formula(intercept: bool) -> Formula:
-    return Formula("", Name(RESPONSE), {MATRIX: Name(MATRIX)}, ((MATRIX,),), (), intercept)
+    return Formula("y ~ X" if intercept else "y ~ 0 + X", Name(RESPONSE), {MATRIX: Name(MATRIX)}, ((MATRIX,),), (), intercept)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Design:
     levels: Levels = field(default_factory=dict)  # by variable, the reference first; a classifier's under CLASSES
     state: Mapping[str, Sequence[float]] = field(default_factory=dict)
     matrix_width: int | None = None  # for a model of arrays
+    target: int | None = None  # which one of a classifier's responses to give; None for all
 
     @property
     def intercept(self) -> bool:
@@ -74,6 +76,15 @@ class Design:
     @property
     def response(self) -> str:
         return shown(label_of(self.formula.response))
+
+    @property
+    def from_arrays(self) -> bool:
+        """Whether the model was given as X and y, with no formula."""
+        return label_of(self.formula.response) == RESPONSE
+
+    @property
+    def title(self) -> str:
+        return self.formula.text.replace(f"`{RESPONSE}`", "y")
 
     @property
     def log_response(self) -> str | None:
@@ -105,6 +116,15 @@ class Design:
         ends = np.cumsum([1, *(term.width for term in self.terms)])
         return [(term, range(a, b)) for term, a, b in zip(self.terms, ends, ends[1:]) if b > a]
 
+    def places(self, name: str) -> list[int]:
+        """The one coefficient of that name, or those of the term; none if there is neither."""
+        if (place := find_term(name, self.names[1:])) is not None:
+            return [place + 1]
+        for term, places in self.slots:
+            if find_term(name, [term.name, ":".join(part.label for part in term.parts)]) is not None:
+                return list(places)
+        return []
+
     @lazy
     def plain(self) -> bool:
         """Whether a block is just columns of the data, so that any NaN or infinity would show in its moments."""
@@ -118,6 +138,17 @@ class Design:
         classes = self.levels[CLASSES]
         numbers = numbers_of(Labels.encode(classes))
         return np.arange(len(classes), dtype=float) if numbers is None else np.array(numbers)
+
+    @lazy
+    def curves(self) -> dict[str, tuple[str, list[int]]]:
+        """By numeric column of the data: how the formula first uses it, and the coefficients that use it alone."""
+        curves: dict[str, tuple[str, list[int]]] = {}
+        for term, places in self.slots:
+            if len(term.parts) == len(term.reads) == 1 and term.parts[0].skip is None:
+                node = self.formula.variables.get(term.parts[0].label, Name(term.name))
+                node = node.arguments[0] if isinstance(node, Call) and node.function == "poly" else node
+                curves.setdefault(min(term.reads), (str(node), []))[1].extend(places)
+        return curves
 
     def category(self, evaluator: Evaluator, label: str) -> Labels:
         return evaluator.labels(self.formula.response if label == CLASSES else self.formula.variables[label])
@@ -137,8 +168,8 @@ class Design:
             )
         return codes
 
-    def block(self, frame: Frame, exact: bool, response: bool, target: int | None = None) -> Block:
-        """A classifier's responses are a 0/1 column for each class and then their code; `target` picks one."""
+    def block(self, frame: Frame, exact: bool, response: bool) -> Block:
+        """A classifier's responses are a 0/1 column for each class, and then the classes' codes."""
         evaluator = Evaluator(frame, self.state, exact)
         block = Block([], frame.size, frame.batch.start, frame.kept)
         if self.matrix_width is None:
@@ -153,7 +184,7 @@ class Design:
         if response and CLASSES in self.levels:
             codes = block.keys[CLASSES] = self.codes(evaluator, CLASSES)
             table = np.vstack([np.eye(len(self.class_codes)), self.class_codes])
-            block.panels.extend(table[:, codes] if target is None else [table[target, codes]])
+            block.panels.extend(table[:, codes] if self.target is None else [table[self.target, codes]])
         elif response:
             values = evaluator.numbers(self.formula.response)
             _append(block, width, values if block.offset is None else evaluator.add(values, -block.offset))

@@ -26,7 +26,6 @@ class Reader:
     exact: bool = False  # form powers and products in double-double
     response: bool = True
     skip_unseen: bool = False
-    target: int | None = None
     carry: tuple[str, ...] = ()  # columns to keep, as numbers or codes, among a block's keys
 
     @lazy
@@ -54,7 +53,7 @@ class Reader:
 
     def block(self, frame: Frame) -> Block:
         design, use = self.design, self.design.use
-        block = design.block(frame, self.exact, self.response, self.target)
+        block = design.block(frame, self.exact, self.response)
         block.weights = frame.weights(use.weights, False) if use.weights else None
         block.counts = frame.weights(use.frequency, True) if use.frequency else None
         for i, name in enumerate(use.clusters):

@@ -63,7 +63,8 @@ def measure(rows: SourceRows, chosen: Measure) -> Any:
     return _pass(rows, chosen)[3]
 
 
-def no_rows(tally: Tally) -> DataError:
+def no_rows(tally: Tally | None) -> DataError:
+    tally = tally or NONE_LEFT_OUT
     causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in tally.by_column.most_common(5)]
     if tally.weightless:
         causes.append(f"the weight is 0 in {counted(tally.weightless, 'row')}")

@@ -1,0 +1,1 @@
+"""The public functions and their results: the wiring between data, formulas, solvers, inference and display."""
