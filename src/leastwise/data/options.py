@@ -39,7 +39,9 @@ class File:
         if self.delimiter in ("\\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
         mark = self.delimiter
-        if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
+        if mark is not None and not (
+            isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'
+        ):
             raise OptionError(f"delimiter must be one ASCII character, such as ';' or '\\t', not {mark!r}.")
         object.__setattr__(self, "na", (self.na,) if isinstance(self.na, str) else tuple(map(str, self.na)))
         require_choice("decimal", self.decimal, [".", ",", None])
@@ -49,4 +51,6 @@ class File:
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
-            raise OptionError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+            raise OptionError(
+                f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252."
+            ) from None

@@ -80,7 +80,9 @@ class JsonLinesTable(Table):
 
     def pieces(self, plan: Plan, labels: Collection[str]) -> Iterator[Callable[[], Piece]]:
         def convert(lines: list[tuple[int, str]], done: float) -> Piece:
-            rows = [[record.get(name) for name in self.names] for record in (self._parse(*line) for line in lines)]
+            rows = [
+                [record.get(name) for name in self.names] for record in (self._parse(*line) for line in lines)
+            ]
             return self.piece_of_rows(rows, plan, done, lambda row: f"line {lines[row][0]}")
 
         for lines, done in self._chunks():

@@ -1,8 +1,7 @@
 """A first design: column types and levels from the first rows, and the state of transforms from all."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,14 @@ import numpy as np
 from ..data.columns import Batch, Labels, Role
 from ..data.memory import MATRIX
 from ..data.source import Source, fold
-from ..errors import DataError, FormulaError, Note, counted, listed
-from ..numerics.block import Block, merge
+from ..errors import DataError, FormulaError
+from ..numerics.block import Block
 from ..numerics.factor import factorise
 from ..numerics.moments import Moments
 from .design import CLASSES, RESPONSE, Design, Use, parse_subset
 from .evaluate import Evaluator, high
 from .functions import is_learnt, poly_options
-from .levels import Seen, arrange, review, see
+from .levels import arrange, see
 from .rows import Reader, SourceRows
 from .survey import no_rows
 from .syntax import Call, Name, children, names_in, walk
@@ -27,7 +26,9 @@ from .terms import Formula, mentioned, parse_formula
 def expand(text: str, source: Source, use: Use) -> Formula:
     """Parse a formula for a source. "." leaves out the response, and columns of weights or folds."""
     left, right = mentioned(text)
-    spelling = {source.resolve(name): name for name in left + right if name != "." and _is_column(name, source)}
+    spelling = {
+        source.resolve(name): name for name in left + right if name != "." and _is_column(name, source)
+    }
     if "." not in right:
         return parse_formula(text)
     apart = {fold(name) for name in (*left, use.weights, use.frequency, use.folds) if name}
@@ -80,7 +81,9 @@ def _learn_state(design: Design, source: Source, head: Batch) -> dict[str, Seque
     """One pass learns all transforms whose arguments can already be computed."""
     formula = design.formula
     nodes = (formula.response, *formula.variables.values(), *formula.offsets)
-    calls = {str(call): call for node in nodes for call in walk(node) if isinstance(call, Call) and is_learnt(call)}
+    calls = {
+        str(call): call for node in nodes for call in walk(node) if isinstance(call, Call) and is_learnt(call)
+    }
     state: dict[str, Sequence[float]] = {}
     reader = Reader(replace(design, levels={}))
     while len(state) < len(calls):
@@ -93,7 +96,9 @@ def _learn_state(design: Design, source: Source, head: Batch) -> dict[str, Seque
     return state
 
 
-def _learn_calls(calls: dict[str, Call], state: dict[str, Any], rows: SourceRows, head: Batch) -> dict[str, Any]:
+def _learn_calls(
+    calls: dict[str, Call], state: dict[str, Any], rows: SourceRows, head: Batch
+) -> dict[str, Any]:
     reader, frequency = rows.reader, rows.design.use.frequency
     frame = reader.frame(head)
     if not frame.size:
@@ -111,12 +116,17 @@ def _learn_calls(calls: dict[str, Call], state: dict[str, Any], rows: SourceRows
         for text, call in calls.items() if frame.size else ():
             u = (high(evaluator.numbers(call.arguments[0])) - scales[text][0]) / scales[text][1]
             powers = evaluator.powers(u, int(poly_options(call)[0]) if call.function == "poly" else 1)
-            block = Block([*map(high, powers), u], frame.size, low={j: p[1] for j, p in enumerate(powers) if j})
+            block = Block(
+                [*map(high, powers), u], frame.size, low={j: p[1] for j, p in enumerate(powers) if j}
+            )
             block.counts = frame.weights(frequency, True) if frequency else None
             found[text] = Moments.of(block, exact=True)
         return found
 
-    return {text: _state(calls[text], *scales[text], moments) for text, moments in rows.reduce_batches(summarise).items()}
+    return {
+        text: _state(calls[text], *scales[text], moments)
+        for text, moments in rows.reduce_batches(summarise).items()
+    }
 
 
 def _state(call: Call, centre: float, unit: float, moments: Moments) -> tuple[float, ...]:

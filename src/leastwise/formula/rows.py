@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..lazy import lazy
 from ..data.columns import Batch, Labels, Needs
 from ..data.source import Source
 from ..errors import DataError
+from ..lazy import lazy
 from ..numerics.block import Block, join, merge
 from .design import CLASSES, Design, parse_subset
 from .evaluate import Evaluator, high, key_of
@@ -48,7 +48,9 @@ class Reader:
         frame.refuse_infinity(suspects)
         for label in self.design.levels if self.skip_unseen else ():
             if label != CLASSES or self.response:
-                frame.drop(self.design.codes(Evaluator(frame, self.design.state), label, strict=False) < 0, "missing")
+                frame.drop(
+                    self.design.codes(Evaluator(frame, self.design.state), label, strict=False) < 0, "missing"
+                )
         return frame
 
     def block(self, frame: Frame) -> Block:
@@ -68,7 +70,9 @@ class Reader:
         for label in self.carry:
             evaluator = Evaluator(frame, design.state)
             known = label in design.levels
-            block.keys[label] = design.codes(evaluator, label) if known else high(evaluator.numbers(Name(label)))
+            block.keys[label] = (
+                design.codes(evaluator, label) if known else high(evaluator.numbers(Name(label)))
+            )
         return block
 
     def __call__(self, batch: Batch) -> Block | None:

@@ -91,13 +91,19 @@ class Classifier(Result):
         """A label for each row of `new`; None where a predictor is missing."""
         rows, rule = self._open(new, unseen), self._rule
         reader = rows.reader
-        codes = rows.reduce_batches(lambda batch: [class_codes(rule, reader(batch), batch)]) or [np.empty(0, int)]
+        codes = rows.reduce_batches(lambda batch: [class_codes(rule, reader(batch), batch)]) or [
+            np.empty(0, int)
+        ]
         codes = np.concatenate(codes)
         return np.array([*self.classes, None] if (codes < 0).any() else self.classes)[codes]
 
     def score(self, new: Any, y: Any = None) -> Accuracy:
         """The accuracy and the confusion matrix on new rows."""
-        found = accuracy_on(open_new(self._design, new, y, True, NO_USE, {}).reading(exact=self.fits[0]._exact), self._rule, self.classes)
+        found = accuracy_on(
+            open_new(self._design, new, y, True, NO_USE, {}).reading(exact=self.fits[0]._exact),
+            self._rule,
+            self.classes,
+        )
         issue(found.notes)
         return found
 

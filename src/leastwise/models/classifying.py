@@ -7,7 +7,16 @@ import numpy as np
 
 from ..data.columns import Labels, number_label
 from ..data.memory import Attached
-from ..errors import DataError, Note, OptionError, issue, listed, require_choice, require_count, require_number
+from ..errors import (
+    DataError,
+    Note,
+    OptionError,
+    issue,
+    listed,
+    require_choice,
+    require_count,
+    require_number,
+)
 from ..formula.design import CLASSES, Design
 from ..formula.evaluate import numbers_of
 from ..formula.rows import SourceRows
@@ -53,14 +62,19 @@ def classify(
     require_count("seed", seed, 0)
     penalty = choose_penalty(penalty)
     chosen = choose_solver(solver, penalty)
-    parsed, use, source = open_model(formula, data, intercept, weights=weights, frequency=frequency, subset=subset)
+    parsed, use, source = open_model(
+        formula, data, intercept, weights=weights, frequency=frequency, subset=subset
+    )
     if parsed.offsets:
         raise OptionError("A classifier takes no offset().")
     rows, held_out, notes = rows_of(parsed, use, source, classes=True), None, []
     if train_fraction is not None:
         require_number("train_fraction", train_fraction, 0, 1, ends="()")
         found = survey(rows, lambda _: None)
-        source, notes = Attached(source, {_TRAINING: _split(found.rows, train_fraction, seed)}), left_out(found.tally)
+        source, notes = (
+            Attached(source, {_TRAINING: _split(found.rows, train_fraction, seed)}),
+            left_out(found.tally),
+        )
         mask = f"({use.subset}) & `{_TRAINING}` == " if use.subset else f"`{_TRAINING}` == "
         rows, held_out = rows_of(parsed, replace(use, subset=f"{mask}1"), source, classes=True), f"{mask}0"
     training = gather(rows, penalty is not None, chosen is not None)
@@ -76,8 +90,15 @@ def classify(
     if held_out:
         tested = rows.reading(design=with_use(design, replace(use, subset=held_out)), skip_unseen=True)
         test = accuracy_on(tested, rule, classes)
-    passed_over = {"exact_fit", "uncentred", "approximate", *(("dropped_rows", "zero_weights", "subset") if held_out else ())}
-    notes += [note for note in dict.fromkeys(n for fit in fits for n in fit.notes) if note.code not in passed_over]
+    passed_over = {
+        "exact_fit",
+        "uncentred",
+        "approximate",
+        *(("dropped_rows", "zero_weights", "subset") if held_out else ()),
+    }
+    notes += [
+        note for note in dict.fromkeys(n for fit in fits for n in fit.notes) if note.code not in passed_over
+    ]
     if centroids is not None and count > 2:
         notes += _order_note(training, classes, centroids, train.accuracy, penalty)
     issue(notes)
@@ -93,7 +114,9 @@ def _split(rows: SourceRows, fraction: float, seed: int) -> Array:
         own = places[codes == code]
         mask[own[np.argsort(scramble(own, seed))[: max(1, int(fraction * len(own) + 0.5))]]] = 1
     if mask.sum() == len(places):
-        raise DataError(f"train_fraction={fraction} leaves none of the {len(places):,} rows to test on. Lower it.")
+        raise DataError(
+            f"train_fraction={fraction} leaves none of the {len(places):,} rows to test on. Lower it."
+        )
     return mask
 
 
@@ -104,10 +127,20 @@ def _labels(rows: SourceRows) -> list[Any]:
     if set(levels) == {"False", "True"}:
         kind = "truth"
     elif numbers and np.isfinite(numbers).all():
-        head = rows.source.head({response.name: "key"}) if isinstance(response, Name) and rows.source.typed else None
+        head = (
+            rows.source.head({response.name: "key"})
+            if isinstance(response, Name) and rows.source.typed
+            else None
+        )
         if not (head and isinstance(next(iter(head.columns.values())), Labels)):
             canonical = [number_label(number) for number in numbers] == list(levels)
-            kind = "text" if len(set(numbers)) < len(numbers) else "whole" if canonical and "." not in "".join(levels) else "number"
+            kind = (
+                "text"
+                if len(set(numbers)) < len(numbers)
+                else "whole"
+                if canonical and "." not in "".join(levels)
+                else "number"
+            )
     return [LABEL_TYPES[kind](level) for level in levels]
 
 
@@ -120,7 +153,9 @@ def _for_target(training: Training, target: int) -> Training:
         responses = len(design.class_codes) + 1
         block = replace(block, panels=[*block.panels[:-responses], block.panels[target - responses]])
     moments = moments and moments.select([*range(width), width + target])
-    return replace(training, design=design, rows=training.rows.reading(design=design), moments=moments, block=block)
+    return replace(
+        training, design=design, rows=training.rows.reading(design=design), moments=moments, block=block
+    )
 
 
 def _centroids(rows: SourceRows, coef: Array) -> Array:
@@ -128,13 +163,17 @@ def _centroids(rows: SourceRows, coef: Array) -> Array:
 
     def summarise(block: Block) -> Array:
         mass = np.ones(block.size) if block.mass is None else block.mass
-        return np.array([np.bincount(block.keys[CLASSES], line, count) for line in (mass * predicted(block, coef), mass)])
+        return np.array(
+            [np.bincount(block.keys[CLASSES], line, count) for line in (mass * predicted(block, coef), mass)]
+        )
 
     sums, masses = rows.reduce(summarise)
     return np.asarray(sums / masses)
 
 
-def _order_note(training: Training, classes: list[Any], centroids: Array, accuracy: float, penalty: Penalty | None) -> list[Note]:
+def _order_note(
+    training: Training, classes: list[Any], centroids: Array, accuracy: float, penalty: Penalty | None
+) -> list[Note]:
     """Ordered classes have centroids that rise with their codes, and gain little from a regression each."""
     assert training.rows
     order = np.argsort(training.design.class_codes)
@@ -145,7 +184,8 @@ def _order_note(training: Training, classes: list[Any], centroids: Array, accura
         cause = f"the centroids of {listed(pair)} are {'out of order' if rises.min() <= 0 else 'too close'}"
     elif accuracy < 0.9 and len(classes) <= 30:
         fits: tuple[Fit, ...] = tuple(
-            finish(prepare(_for_target(training, target), penalty), choose_solver(None, penalty)) for target in range(len(classes))
+            finish(prepare(_for_target(training, target), penalty), choose_solver(None, penalty))
+            for target in range(len(classes))
         )
         if (rival := accuracy_on(training.rows, rule_of(fits, None), classes).accuracy) < accuracy + 0.1:
             return []

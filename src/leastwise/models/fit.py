@@ -123,12 +123,16 @@ class Fit(Result):
         factor, unit = self._estimate.factor, self._estimate.unit_variances
         if factor:
             return self._by_term(np.sqrt(self._covariance.variances(factor.root)))
-        return self._by_term(np.sqrt(self._covariance.variance * (self._estimate.coef[0] * NAN if unit is None else unit)))
+        return self._by_term(
+            np.sqrt(self._covariance.variance * (self._estimate.coef[0] * NAN if unit is None else unit))
+        )
 
     @lazy
     def vcov(self) -> Array:
         if not (factor := self._estimate.factor):
-            raise OptionError("This fit has no covariance matrix: it has an L1 penalty, is wide or sparse, or diverged.")
+            raise OptionError(
+                "This fit has no covariance matrix: it has an L1 penalty, is wide or sparse, or diverged."
+            )
         mask = self.std_error * 0.0
         return frozen(self._covariance.matrix(factor.root[self._shown]) + mask + mask[:, None])
 
@@ -248,7 +252,13 @@ class Fit(Result):
         report(self, path, data, command)
 
     def update(
-        self, new: Any, y: Any = None, *, weights: Any = None, frequency: Any = None, errors: str | None = None
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        frequency: Any = None,
+        errors: str | None = None,
     ) -> "Fit":
         """The fit of all rows so far and these. A fit with robust errors needs errors="classical"."""
         from .updating import update
@@ -267,7 +277,9 @@ class Fit(Result):
 
     def _record(self) -> dict[str, Any]:
         names = "formula errors n n_dropped df_resid rss mse sigma r_squared adj_r_squared f f_p log_likelihood aic bic"
-        record = {name: getattr(self, name) for name in [*names.split(), "level", "coefficients", "solver", "notes"]}
+        record = {
+            name: getattr(self, name) for name in [*names.split(), "level", "coefficients", "solver", "notes"]
+        }
         penalty, use = self.penalty, self._design.use
         described: dict[str, Any] | None = penalty and {"name": type(penalty).__name__, **vars(penalty)}
         if described and not isinstance(penalty, GaussianPrior):

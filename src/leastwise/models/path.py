@@ -62,7 +62,9 @@ class Path(Result):
             raise OptionError("This path was not cross-validated, so it has no best alpha. Pass cv=.")
         penalty = choose_penalty(replace(self._shape, alpha=alpha))
         start = self.coefs[int(np.argmax(self.alphas == alpha))]
-        fit = finish(prepare(self._training, penalty), None if is_smooth(penalty) else CoordinateDescent(start=start))
+        fit = finish(
+            prepare(self._training, penalty), None if is_smooth(penalty) else CoordinateDescent(start=start)
+        )
         issue(note for note in fit.notes if note not in self.notes)
         return fit
 
@@ -102,7 +104,11 @@ def path(
     tol: the duality gap to reach, as a share of the null objective; 1e-10, or 5e-7 on wide and sparse data.
     The other options are those of `ElasticNet` and `fit`.
     """
-    options: dict[str, Any] = {"standardize": standardize, "penalty_factor": penalty_factor, "positive": positive}
+    options: dict[str, Any] = {
+        "standardize": standardize,
+        "penalty_factor": penalty_factor,
+        "positive": positive,
+    }
     shape = ElasticNet(1.0, l1_ratio, **options)
     shape = Lasso(1.0, **options) if l1_ratio == 1 else Ridge(1.0, **options) if l1_ratio == 0 else shape
     if tol is not None:
@@ -113,7 +119,9 @@ def path(
     if groups is not None and (cv is None or loo):
         raise OptionError("groups= keeps rows together in folds, so it needs a number of folds as cv=.")
     dealer, keys = (None, None) if cv is None or loo else fold_plan(cv, groups, seed)
-    rows = rows_of(*open_model(formula, data, intercept, weights=weights, frequency=frequency, subset=subset, folds=keys))
+    rows = rows_of(
+        *open_model(formula, data, intercept, weights=weights, frequency=frequency, subset=subset, folds=keys)
+    )
     folded = dealer and fold_up(rows, dealer, penalised=True)
     training = folded.training if folded else gather(rows, penalised=True, iterative=False)
     design, profile, whole = training.design, training.profile, training.moments or training.block
@@ -130,7 +138,12 @@ def path(
         own = problem
         if get:
             part = get()
-            own = unit_problem(design, part, Profile.of_moments(part) if isinstance(part, Moments) else Profile.of_block(part), shape)
+            own = unit_problem(
+                design,
+                part,
+                Profile.of_moments(part) if isinstance(part, Moments) else Profile.of_block(part),
+                shape,
+            )
         solved, gaps = solve_path(own, grid, wanted)
         return own.scaling.to_user(solved), gaps.clip(0)
 
@@ -142,13 +155,23 @@ def path(
         (coefs, gaps), others = solve(None), []
         mean, error = _leave_one_out(training, problem, grid) if loo else (None, None)
     notes, best, simple = list(training.notes), None, None
-    if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(wanted, tol or 1e-6):
-        message = f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."
-        notes.append(Note("not_converged", f"{message} Leave out the smallest alphas, or raise tol.", warn=True))
+    if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(
+        wanted, tol or 1e-6
+    ):
+        message = (
+            f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."
+        )
+        notes.append(
+            Note("not_converged", f"{message} Leave out the smallest alphas, or raise tol.", warn=True)
+        )
     if mean is not None and error is not None:
         best, simple = (float(grid[i]) for i in choose(mean, error))
         if best == grid[-1] > 0 and len(grid) > 1:
-            notes.append(Note("grid_end", "The least error is at the smallest alpha tried: a smaller one may do better."))
+            notes.append(
+                Note(
+                    "grid_end", "The least error is at the smallest alpha tried: a smaller one may do better."
+                )
+            )
     issue(notes)
     shown = slice(0 if design.intercept else 1, None)
     solutions = frozen(grid), frozen(coefs[:, shown]), np.count_nonzero(coefs[:, 1:], axis=1), gaps
@@ -172,10 +195,14 @@ def _grid(alphas: Any) -> Array | None:
 
 def _leave_one_out(training: Training, problem: Problem, grid: Array) -> tuple[Array, Array]:
     if not (spectrum := Spectrum.of(problem.loss, problem.l2)):
-        raise OptionError(f"cv='loo' needs at most {MOST_VALUES:,} rows or columns of like scale. Give a number of folds.")
+        raise OptionError(
+            f"cv='loo' needs at most {MOST_VALUES:,} rows or columns of like scale. Give a number of folds."
+        )
     rows, profile = training.block or training.rows, training.profile
     assert rows
     mean, error = leave_one_out(rows, spectrum, problem.scaling, grid, profile.n, profile.weight)
     if np.isnan(mean).all():
-        raise OptionError("Leave-one-out is undefined: an unpenalised term rests on one row. Give a number of folds.")
+        raise OptionError(
+            "Leave-one-out is undefined: an unpenalised term rests on one row. Give a number of folds."
+        )
     return mean, error

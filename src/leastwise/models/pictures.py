@@ -43,8 +43,17 @@ class Sample:
         def summarise(block: Block) -> tuple[Top, ...]:
             seen = lens(block)
             standardized = np.nan_to_num(seen.standardized)
-            extremes = (standardized, -standardized, seen.leverage, np.nan_to_num(seen.cooks), seen.fitted, -seen.fitted)
-            return Top.of(block, scramble(block.rows).astype(float), most), *(Top.of(block, v, EXTREMES) for v in extremes)
+            extremes = (
+                standardized,
+                -standardized,
+                seen.leverage,
+                np.nan_to_num(seen.cooks),
+                seen.fitted,
+                -seen.fitted,
+            )
+            return Top.of(block, scramble(block.rows).astype(float), most), *(
+                Top.of(block, v, EXTREMES) for v in extremes
+            )
 
         rows = revisit(fit, data).rows.reading(carry=carry)
         tops = Revisit(rows, fit._profile).reduce(summarise)
@@ -62,11 +71,21 @@ class Sample:
         names = [name for name in design.formula.predictors if name in design.roles]
         numeric = [name for name in names if design.roles[name] == "number"]
         others = [name for name in names if name not in numeric]
-        groups = [label for label in design.levels if design.formula.variables.get(label) and design.places(label)]
-        own = [label for label in groups if any(name in label for name in others) and len(design.levels[label]) <= 8]
+        groups = [
+            label for label in design.levels if design.formula.variables.get(label) and design.places(label)
+        ]
+        own = [
+            label
+            for label in groups
+            if any(name in label for name in others) and len(design.levels[label]) <= 8
+        ]
         if len(numeric) == 1 and not others:
             return numeric[0], None
-        plain = len(others) == len(own) == 1 and (own[0] == others[0] or design.roles[others[0]] == "label" and others[0] in design.formula.only_labels)
+        plain = len(others) == len(own) == 1 and (
+            own[0] == others[0]
+            or (design.roles[others[0]] == "label"
+            and others[0] in design.formula.only_labels)
+        )
         return (numeric[0], own[0]) if len(numeric) == 1 and plain else None
 
     def _values(self, name: str) -> Array:
@@ -91,8 +110,21 @@ class Sample:
         quantile[order] = ndtri((np.cumsum(stands_for[order]) - stands_for[order] / 2) / n)
         quantile[stands_for == 0] = np.nan
         whole = self.block.observations == n
-        lines = seen.fitted + self.offset, seen.weighted, seen.standardized, quantile, seen.leverage, seen.cooks
-        return Cloud(self.block.rows + 1, self.random, *lines, self.fit._estimate.goodness.df_model, None if whole else n)
+        lines = (
+            seen.fitted + self.offset,
+            seen.weighted,
+            seen.standardized,
+            quantile,
+            seen.leverage,
+            seen.cooks,
+        )
+        return Cloud(
+            self.block.rows + 1,
+            self.random,
+            *lines,
+            self.fit._estimate.goodness.df_model,
+            None if whole else n,
+        )
 
     def partials(self) -> list[Partial]:
         found, coef, mean = [], self.fit._estimate.coef[0], np.r_[1.0, self.fit._profile.mean]
@@ -110,13 +142,17 @@ class Sample:
         if group:
             values = values[self.block.keys[group] == design.levels[group].index(str(level))]
         grid = np.linspace(values.min(), values.max(), 200) if len(values) else np.empty(0)
-        others = {other: [level] * len(grid) for other in design.formula.predictors if group and other != name}
+        others = {
+            other: [level] * len(grid) for other in design.formula.predictors if group and other != name
+        }
         return grid, grid[:, None] if design.matrix_width else {**others, name: grid}
 
     def scatter(self) -> Scatter:
         fit, observed = self.fit, self.block.response + self.offset
         if not self.axes:
-            return Scatter("Fitted", fit._design.response, self.seen.fitted + self.offset, observed, None, [], fit.level)
+            return Scatter(
+                "Fitted", fit._design.response, self.seen.fitted + self.offset, observed, None, [], fit.level
+            )
         name, group = self.axes
         curves = []
         for level in fit._design.levels[group] if group else [None]:
@@ -128,7 +164,9 @@ class Sample:
                 bands = [fit.predict_interval(new, kind, fit.level) for kind in ("confidence", "prediction")]
             curves.append(Lines(level, grid, bands[0].mean, [(band.low, band.high) for band in bands]))
         groups = self.block.keys[group] if group else None
-        return Scatter(shown(name), fit._design.response, self._values(name), observed, groups, curves, fit.level)
+        return Scatter(
+            shown(name), fit._design.response, self._values(name), observed, groups, curves, fit.level
+        )
 
 
 def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figure":
@@ -136,9 +174,13 @@ def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figur
 
     require_choice("kind", kind, KINDS)
     if kind == "coefficients":
-        return fit_plots.coefficient_figure(fit.coefficients[fit._design.intercept :] or fit.coefficients, fit.level)
+        return fit_plots.coefficient_figure(
+            fit.coefficients[fit._design.intercept :] or fit.coefficients, fit.level
+        )
     if kind == "leverage" and not fit._lens.whitener:
-        raise OptionError("Leverage is that of a least-squares fit. Fit the model without a penalty to plot it.")
+        raise OptionError(
+            "Leverage is that of a least-squares fit. Fit the model without a penalty to plot it."
+        )
     sample = sample or Sample(fit, data)
     if kind == "fit":
         return fit_plots.fit_figure(sample.scatter())
@@ -146,7 +188,11 @@ def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figur
         if not sample.curves:
             raise OptionError("Partial residuals need a numeric predictor, and this model has none.")
         return fit_plots.partial_figure(sample.partials())
-    kinds = [kind] if kind != "diagnostics" else ["residuals", "qq", "scale", "leverage"][: 3 + bool(fit._lens.whitener)]
+    kinds = (
+        [kind]
+        if kind != "diagnostics"
+        else ["residuals", "qq", "scale", "leverage"][: 3 + bool(fit._lens.whitener)]
+    )
     return residual_plots.residual_figure(sample.cloud(), kinds)
 
 
@@ -161,7 +207,11 @@ class Trace(History):
         from ..present.solver_plots import trace_figure
 
         fit, lines = self._fit, None
-        if (fit._rows or data is not None) and len(fit._design.formula.predictors) == 1 and np.isfinite(fit.rss):
+        if (
+            (fit._rows or data is not None)
+            and len(fit._design.formula.predictors) == 1
+            and np.isfinite(fit.rss)
+        ):
             lines = _successive(fit, Sample(fit, data))
         return trace_figure(fit.solver.name, self, lines)
 
@@ -180,10 +230,20 @@ def _successive(fit: Fit, sample: Sample) -> Scatter | None:
     values = evaluate(block, widen(history.coef)) + (0.0 if block.offset is None else block.offset)
     distance = np.abs(values - values[-1]).max(axis=1)
     moving = max(int(np.argmax(distance <= 0.003 * distance.max())), 1)
-    chosen = np.unique(np.r_[0, np.geomspace(1, moving, 5).round().clip(max=len(values) - 1), len(values) - 1].astype(int))
+    chosen = np.unique(
+        np.r_[0, np.geomspace(1, moving, 5).round().clip(max=len(values) - 1), len(values) - 1].astype(int)
+    )
     curves = [Lines(str(history.iteration[i]), grid, values[i], []) for i in chosen]
     observed = sample.block.response + sample.offset
-    return Scatter(shown(sample.axes[0]), fit._design.response, sample._values(sample.axes[0]), observed, None, curves, fit.level)
+    return Scatter(
+        shown(sample.axes[0]),
+        fit._design.response,
+        sample._values(sample.axes[0]),
+        observed,
+        None,
+        curves,
+        fit.level,
+    )
 
 
 def trace_of(fit: Fit) -> Trace | None:

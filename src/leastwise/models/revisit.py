@@ -43,7 +43,9 @@ class Revisit:
         if not found or found[1] != self.profile.n:
             order = self.rows.design.use.order
             hint = f", or {shown(order)!r} has missing values" if order else ""
-            raise _changed(f"it has {counted(found[1] if found else 0, 'usable row')}, not {self.profile.n:,}{hint}")
+            raise _changed(
+                f"it has {counted(found[1] if found else 0, 'usable row')}, not {self.profile.n:,}{hint}"
+            )
         if abs(found[2] - self.profile.weight) > 1e-12 * self.profile.weight:
             raise _changed("the weights differ")
         if (columns := self.profile.changed(found[3])).size:
@@ -64,7 +66,9 @@ class Revisit:
 
 
 def _changed(cause: str) -> DataError:
-    return DataError(f"The data has changed since the fit: {cause}. Fit the model again, or pass the original data.")
+    return DataError(
+        f"The data has changed since the fit: {cause}. Fit the model again, or pass the original data."
+    )
 
 
 def named_use(design: Design, *given: str) -> Use:
@@ -103,6 +107,8 @@ def fitted_and_residuals(fit: "Fit") -> Array:
     coef = fit._estimate.coef
 
     def lines(block: Block) -> Array:
-        return np.array([predicted(block, coef) + (0.0 if block.offset is None else block.offset), residuals(block, coef)])
+        return np.array(
+            [predicted(block, coef) + (0.0 if block.offset is None else block.offset), residuals(block, coef)]
+        )
 
     return revisit(fit, None).by_row(lines)

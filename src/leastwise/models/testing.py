@@ -53,7 +53,9 @@ class JointTest(Result):
 
 def tester_of(fit: Fit) -> Tester:
     if not fit._tester:
-        raise OptionError("Tests need a least-squares fit with standard errors: one with no penalty, that converged.")
+        raise OptionError(
+            "Tests need a least-squares fit with standard errors: one with no penalty, that converged."
+        )
     return fit._tester
 
 
@@ -72,8 +74,12 @@ def anova(fit: Fit, type: int) -> Anova:
     slots, found = design.slots, {}
     if type == 3 and design.levels and len(tester.factor.aliased):
         names = listed(design.names[j] for j in tester.factor.aliased)
-        raise OptionError(f"Type 3 tests are undefined while {names} cannot be estimated, as with an empty cell. Use type 2.")
-    summed = to_sum_coding(design.terms, design.levels, design.intercept) if type == 3 and design.levels else None
+        raise OptionError(
+            f"Type 3 tests are undefined while {names} cannot be estimated, as with an empty cell. Use type 2."
+        )
+    summed = (
+        to_sum_coding(design.terms, design.levels, design.intercept) if type == 3 and design.levels else None
+    )
     if type == 3 and design.intercept:
         found["Intercept"] = tester.last([0]) if summed is None else tester.combinations(summed[:1])
     labels = [{part.label for part in term.parts} for term, _ in slots]
@@ -84,7 +90,9 @@ def anova(fit: Fit, type: int) -> Anova:
         elif summed is not None:
             found[term.name] = tester.combinations(summed[places])
         else:
-            found[term.name] = tester.last(places, [j for other, more in products if type == 2 and own < other for j in more])
+            found[term.name] = tester.last(
+                places, [j for other, more in products if type == 2 and own < other for j in more]
+            )
     rows = [AnovaRow(name, test.df, squares, test.f, test.p) for name, (squares, test) in found.items()]
     rows.append(AnovaRow("Residuals", fit.df_resid, fit.rss, NAN, NAN))
     notes = why_undefined(fit, {name: test for name, (_, test) in found.items()})
@@ -103,7 +111,9 @@ def joint_test(fit: Fit, hypotheses: Sequence[Any]) -> JointTest:
     if (unknown := np.abs(weights @ aliases.T) > 1e-9 * (np.abs(weights) @ np.abs(aliases.T))).any():
         row, alias = np.argwhere(unknown)[0]
         names = listed(design.names[j] for j in np.flatnonzero(aliases[alias]))
-        raise OptionError(f"{hypotheses[row]!r} cannot be tested: these rows do not tell {names} apart. Remove one of them.")
+        raise OptionError(
+            f"{hypotheses[row]!r} cannot be tested: these rows do not tell {names} apart. Remove one of them."
+        )
     test = tester.hypotheses(weights, dot(widen(parsed), np.c_[fit._estimate.coef, [1.0, 0.0]])[0])
     notes = why_undefined(fit, {"these hypotheses": test})
     return JointTest(tuple(hypotheses), test.f, test.df, test.df_resid, test.p, fit.errors, notes)

@@ -50,7 +50,9 @@ class GramLoss:
         from scipy.linalg import lapack
 
         for ridge in (0.0, 1e-14, 1e-12, 1e-10, 1e-6):
-            root, failed = lapack.dpotrf((self.gram + np.diag(diagonal + ridge)).T, lower=True, overwrite_a=True)
+            root, failed = lapack.dpotrf(
+                (self.gram + np.diag(diagonal + ridge)).T, lower=True, overwrite_a=True
+            )
             if not failed:
                 break
         return lambda right: lapack.dpotrs(root, right, lower=True)[0]
@@ -137,7 +139,9 @@ class ColumnLoss:
 
     def as_gram(self) -> GramLoss:
         gram = self.matrix.T @ self.matrix
-        return GramLoss(gram.toarray() - np.outer(self.shift, self.shift) if self.sparse else gram, self.target, self.null)
+        return GramLoss(
+            gram.toarray() - np.outer(self.shift, self.shift) if self.sparse else gram, self.target, self.null
+        )
 
 
 Loss = GramLoss | ColumnLoss

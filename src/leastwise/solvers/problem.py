@@ -44,12 +44,26 @@ class Problem:
 
     @staticmethod
     def of(
-        loss: Loss, scaling: Scaling, l1_ratio: float, standardize: bool, factors: Array | None, positive: bool
+        loss: Loss,
+        scaling: Scaling,
+        l1_ratio: float,
+        standardize: bool,
+        factors: Array | None,
+        positive: bool,
     ) -> "Problem":
         """The problem with α = 1. Scaling the response changes the L1 weights but not the L2."""
         ones = np.ones(len(scaling.columns))
-        size, factors = ones if standardize else 1 / scaling.scale, ones if factors is None else factors[scaling.columns]
-        return Problem(loss, scaling, l1_ratio * factors * size / scaling.unit, (1 - l1_ratio) * factors * size**2, positive)
+        size, factors = (
+            ones if standardize else 1 / scaling.scale,
+            ones if factors is None else factors[scaling.columns],
+        )
+        return Problem(
+            loss,
+            scaling,
+            l1_ratio * factors * size / scaling.unit,
+            (1 - l1_ratio) * factors * size**2,
+            positive,
+        )
 
     def times(self, alpha: float) -> "Problem":
         return replace(self, l1=alpha * self.l1, l2=alpha * self.l2)
@@ -68,7 +82,10 @@ class Problem:
         """Soft thresholding after a step of some rate, and the bound at zero if there is one."""
         if self.smooth:
             return coef
-        return np.asarray(np.maximum(coef - rate * self.l1, 0.0) + (not self.positive) * np.minimum(coef + rate * self.l1, 0.0))
+        return np.asarray(
+            np.maximum(coef - rate * self.l1, 0.0)
+            + (not self.positive) * np.minimum(coef + rate * self.l1, 0.0)
+        )
 
     @lazy
     def balance(self) -> Array:
@@ -84,7 +101,9 @@ class Problem:
         """The norm of the gradient, or of the smallest subgradient."""
         gradient = point.gradient
         if not self.smooth:
-            gradient = np.where(point.coef, gradient + self.l1 * np.sign(point.coef), self.proximal(-gradient, 1.0))
+            gradient = np.where(
+                point.coef, gradient + self.l1 * np.sign(point.coef), self.proximal(-gradient, 1.0)
+            )
         return float(np.sqrt(gradient @ gradient))
 
     def gap(self, point: Point) -> float:
