@@ -82,9 +82,7 @@ def require_choice(option: str, value: object, choices: Iterable[Any]) -> None:
         raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")
 
 
-def require_number(
-    option: str, value: Any, low: float, high: float = float("inf"), *, ends: str = "[)"
-) -> None:
+def require_number(option: str, value: Any, low: float, high: float = float("inf"), *, ends: str = "[)") -> None:
     """Refuse a value outside the interval; `ends` has a square bracket at an end that is allowed."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)

@@ -37,13 +37,9 @@ class _Estimator(BaseEstimator):
         return dict(zip(self.feature_names_in_, X.T)) if named else X
 
     def _training(self, X: Any, y: Any, weights: Any, numeric: bool) -> tuple[Any, Any, dict[str, Any]]:
-        X, y = validate_data(
-            self, X, y, accept_sparse="csr", y_numeric=numeric, dtype=[np.float64, np.float32]
-        )
+        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=numeric, dtype=[np.float64, np.float32])
         if weights is not None:
-            weights = (
-                np.full(len(y), weights) if np.isscalar(weights) else check_array(weights, ensure_2d=False)
-            )
+            weights = np.full(len(y), weights) if np.isscalar(weights) else check_array(weights, ensure_2d=False)
             if not weights.any():
                 raise OptionError("sample_weight must hold at least one number that is not zero.")
         return self._named(X), y, {"weights": weights, "intercept": self.fit_intercept}
@@ -85,9 +81,7 @@ class Regressor(_Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         X, y, options = self._training(X, y, sample_weight, numeric=True)
-        penalty = lw.ElasticNet(
-            self.alpha, self.l1_ratio, standardize=self.standardize, positive=self.positive
-        )
+        penalty = lw.ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize, positive=self.positive)
         return self._keep(lw.fit(X, y, penalty=penalty, solver=self.solver, **options))
 
 
@@ -119,14 +113,8 @@ class RegressorCV(_Linear):
             raise OptionError("Cross-validation needs more than 1 sample.")
         if not isinstance(cv, int | np.integer | str):
             cv, groups = _fold_labels(check_cv(cv).split(y, y, groups), len(y)), None
-        shape: dict[str, Any] = {
-            "l1_ratio": self.l1_ratio,
-            "standardize": self.standardize,
-            "positive": self.positive,
-        }
-        self.path_ = lw.path(
-            X, y, alphas=self.alphas, cv=cv, seed=self.seed, groups=groups, **shape, **options
-        )
+        shape: dict[str, Any] = {"l1_ratio": self.l1_ratio, "standardize": self.standardize, "positive": self.positive}
+        self.path_ = lw.path(X, y, alphas=self.alphas, cv=cv, seed=self.seed, groups=groups, **shape, **options)
         self.alpha_ = self.path_.alpha_min if self.rule == "min" else self.path_.alpha_1se
         return self._keep(self.path_.best(self.rule))
 
@@ -139,9 +127,7 @@ def _fold_labels(splits: Any, n: int) -> Any:
             break
         labels[test] = fold
     if (labels < 0).any():
-        raise OptionError(
-            "cv must split the rows into folds, as KFold does. For other splits, use GridSearchCV."
-        )
+        raise OptionError("cv must split the rows into folds, as KFold does. For other splits, use GridSearchCV.")
     return labels
 
 
@@ -173,9 +159,7 @@ class Classifier(ClassifierMixin, _Estimator):
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         penalty = lw.ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
-        self.classifier_ = lw.classify(
-            X, y, method=self.method, penalty=penalty, solver=self.solver, **options
-        )
+        self.classifier_ = lw.classify(X, y, method=self.method, penalty=penalty, solver=self.solver, **options)
         return self
 
     def predict(self, X: Any) -> Any:

@@ -25,16 +25,12 @@ def judge(subject: Subject, cross: Array) -> Finding:
     real = values > 1e-12 * values[-1]
     df, n = int(real.sum()) - 1, subject.n
     if not df or cross[-1, -1] < 1e-20 * n or subject.lens.goodness.df_resid < 2:
-        reason = (
-            "The residuals' sizes cannot differ here." if df else "There is no predictor for it to vary with."
-        )
+        reason = "The residuals' sizes cannot differ here." if df else "There is no predictor for it to vary with."
         return Finding(TEST, "undefined", reason)
     explained = float(((vectors.T @ (cross[-1, :-1] / sizes))[real] ** 2 / values[real]).sum())
     statistic = float(n * explained / cross[-1, -1])
     p = chi_square_upper(statistic, df)
-    verdict = weigh(
-        p, (explained / n) ** 0.5, 0.1, 0.3
-    )  # how much the variance varies, as a share of its mean
+    verdict = weigh(p, (explained / n) ** 0.5, 0.1, 0.3)  # how much the variance varies, as a share of its mean
     advice = "The residuals' spread changes with the predictors"
     if verdict == "ok":
         advice = all_clear(p, "unequal variance")

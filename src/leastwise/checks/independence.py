@@ -76,9 +76,7 @@ def beta_tails(n: int, steps: Array, bends: float, statistic: float) -> tuple[fl
 def judge(subject: Subject, sums: Sums | None) -> Finding:
     fit = subject.lens.goodness
     if sums is None or fit.df_resid < 2:
-        reason = (
-            "Rows with frequencies have no order." if subject.counted else "There are too few rows to test."
-        )
+        reason = "Rows with frequencies have no order." if subject.counted else "There are too few rows to test."
         return Finding(TEST, "undefined", reason, details={"p_two_sided": float("nan")})
     windows, kept = sums
     steps, bends = windows.padded(windows.head[:, :1], windows.tail[:, -1:])

@@ -20,17 +20,13 @@ def measures(factor: Factor, seen: Residuals) -> Array:
     with np.errstate(invalid="ignore"):
         pull = seen.studentized / np.sqrt(seen.room)
         dfbetas = (factor.root / factor.norms[:, None]) @ seen.whitened * (pull * np.sqrt(seen.weights))
-        return np.vstack(
-            [seen.leverage, seen.studentized, seen.cooks, pull * np.sqrt(seen.leverage), dfbetas]
-        )
+        return np.vstack([seen.leverage, seen.studentized, seen.cooks, pull * np.sqrt(seen.leverage), dfbetas])
 
 
 def summarise(subject: Subject, seen: Residuals) -> tuple[Top, Top, list[int]]:
     block = seen.block
     light = Block([seen.cooks], block.size, block.start, block.kept)
-    by_cooks, by_size = (
-        Top.of(light, np.nan_to_num(v, nan=0.0), _NAMED) for v in (seen.cooks, abs(seen.studentized))
-    )
+    by_cooks, by_size = (Top.of(light, np.nan_to_num(v, nan=0.0), _NAMED) for v in (seen.cooks, abs(seen.studentized)))
     return by_cooks, by_size, (block.rows[seen.leverage == 1] + 1).tolist()
 
 
@@ -50,13 +46,9 @@ def judge(subject: Subject, sums: tuple[Top, Top, list[int]]) -> Finding:
     if others := [row for row in outliers if row not in heavy]:
         remarks.append(f"The response is far from the fit in {_rows(others)}.")
     if full:
-        remarks.append(
-            f"Leverage is 1 in {_rows(full)}: a term rests on it alone, and Cook's distance is undefined."
-        )
+        remarks.append(f"Leverage is 1 in {_rows(full)}: a term rests on it alone, and Cook's distance is undefined.")
     details = {"max_cooks": most, "rows": list(dict.fromkeys(heavy + outliers + full))}
     if not remarks:
         return Finding(TEST, "ok", "No single row moves the fit much.", details=details)
-    advice = " ".join(
-        [*remarks, "Check the values, and compare a fit that leaves them out with --subset (subset=)."]
-    )
+    advice = " ".join([*remarks, "Check the values, and compare a fit that leaves them out with --subset (subset=)."])
     return Finding(TEST, "fail" if most > 1 else "caution", advice, details=details)

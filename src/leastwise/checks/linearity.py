@@ -18,9 +18,7 @@ def summarise(subject: Subject, seen: Residuals) -> tuple[Array, Array, Array]:
     lines = np.empty((1 + len(subject.curves), 2, seen.block.size))
     bases = [(seen.fitted - moments.mean[-1] * fit.centred, fit.explained, 1)]
     centred = shifted(seen.block, moments.mean)
-    bases += [
-        (centred[c.column], moments.cross[c.column - 1, c.column - 1], c.degree) for c in subject.curves
-    ]
+    bases += [(centred[c.column], moments.cross[c.column - 1, c.column - 1], c.degree) for c in subject.curves]
     for (lower, higher), (values, squares, degree) in zip(lines, bases):
         unit = values * ((moments.weight / squares) ** 0.5 if squares > 0 else 0.0)
         lower[:] = unit ** (degree + 1)
@@ -32,11 +30,7 @@ def judge(subject: Subject, sums: tuple[Array, Array, Array]) -> Finding:
     fit = subject.lens.goodness
     reset, *bends = (added_test(fit, *parts) for parts in zip(*sums))
     if reset.p != reset.p:
-        reason = (
-            "There are too few rows to test."
-            if reset.df
-            else "The model leaves the fitted values no way to bend."
-        )
+        reason = "There are too few rows to test." if reset.df else "The model leaves the fitted values no way to bend."
         return Finding(TEST, "undefined", reason, details={"bends": []})
     tested = sum(bend.p == bend.p for bend in bends)
     # A bend in one of many predictors hardly shows in the fitted values, so a clear one counts by itself.
@@ -57,6 +51,4 @@ def judge(subject: Subject, sums: tuple[Array, Array, Array]) -> Finding:
     else:
         log = f", or {subject.log_advice} as the response" if subject.log_advice else ""
         advice = f"The residuals curve, but with no one predictor. Try an interaction (a:b){log}."
-    return Finding(
-        TEST, verdict, advice, reset.f, reset.p, {"bends": [subject.curves[i].name for i in found]}
-    )
+    return Finding(TEST, verdict, advice, reset.f, reset.p, {"bends": [subject.curves[i].name for i in found]})

@@ -72,11 +72,7 @@ def judge(subject: Subject, sums: tuple[Array, list[Array]]) -> Finding:
 def _advice(subject: Subject, skew: float, excess: float) -> str:
     skewed = abs(skew) > abs(excess) / 4
     shape = f"are skewed ({skew:.2f})" if skewed else f"have {'heavy' if excess > 0 else 'light'} tails"
-    tests = (
-        "; with this many rows, p-values still hold"
-        if subject.n >= 30 * subject.rank
-        else ", as are p-values"
-    )
+    tests = "; with this many rows, p-values still hold" if subject.n >= 30 * subject.rank else ", as are p-values"
     step = "Look for outliers with --plot (fit.plot('qq'))"
     if skewed and skew > 0 and subject.log_advice:
         step = f"Try {subject.log_advice} as the response"

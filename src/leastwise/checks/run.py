@@ -17,10 +17,7 @@ _ON_ROWS: dict[str, Any] = {
     "normality": normality,
     "influence": influence,
 }
-_NO_DETAILS: dict[str, Any] = {
-    "independence": {"p_two_sided": NAN},
-    "influence": {"max_cooks": NAN, "rows": []},
-}
+_NO_DETAILS: dict[str, Any] = {"independence": {"p_two_sided": NAN}, "influence": {"max_cooks": NAN, "rows": []}}
 
 
 def run_checks(subject: Subject, rows: Rows) -> dict[str, Finding]:
@@ -37,10 +34,6 @@ def run_checks(subject: Subject, rows: Rows) -> dict[str, Finding]:
 
     sums = rows.reduce(summarise)
     if subject.order and not subject.counted:
-        runs = in_order(
-            rows, subject.n, subject.rank + 1, lambda block: independence.lines_of(subject.lens(block))
-        )
-        sums["independence"] = reduce(
-            merge, (independence.summarise_lines(subject, lines) for _, lines in runs)
-        )
+        runs = in_order(rows, subject.n, subject.rank + 1, lambda block: independence.lines_of(subject.lens(block)))
+        sums["independence"] = reduce(merge, (independence.summarise_lines(subject, lines) for _, lines in runs))
     return findings | {name: check.judge(subject, sums[name]) for name, check in _ON_ROWS.items()}

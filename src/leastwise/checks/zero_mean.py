@@ -16,15 +16,11 @@ def summarise(subject: Subject, seen: Residuals) -> tuple[Array, Array, Array] |
 
 def judge(subject: Subject, sums: tuple[Array, Array, Array] | None) -> Finding:
     if sums is None:
-        return Finding(
-            "by construction", "ok", "With an intercept, the residuals average zero by construction.", 0.0
-        )
+        return Finding("by construction", "ok", "With an intercept, the residuals average zero by construction.", 0.0)
     added = added_test(subject.lens.goodness, *(part[0] for part in sums))
     if added.p != added.p:
         return Finding(TEST, "undefined", "An intercept cannot be added to these rows and columns.")
     verdict = weigh(added.p, added.share, 0.001, 0.01)
     advice = "The residuals do not average zero. Add an intercept: remove '0 +' or '- 1' from the formula."
     t = float(np.copysign(added.f**0.5, sums[1][0, 0]))
-    return Finding(
-        TEST, verdict, all_clear(added.p, "a missing intercept") if verdict == "ok" else advice, t, added.p
-    )
+    return Finding(TEST, verdict, all_clear(added.p, "a missing intercept") if verdict == "ok" else advice, t, added.p)

@@ -11,20 +11,7 @@ import leastwise as lw
 
 from ..errors import OptionError, require_choice
 from . import options as o
-from .options import (
-    Data,
-    Formula,
-    Inferring,
-    Json,
-    Penalising,
-    Plot,
-    Reading,
-    Report,
-    Save,
-    Solving,
-    Using,
-    flag,
-)
+from .options import Data, Formula, Inferring, Json, Penalising, Plot, Reading, Report, Save, Solving, Using, flag
 from .output import draw, show, tell
 from .registry import app, command
 
@@ -39,9 +26,7 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def _leastwise(
-    version: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Linear regression: fit, explain, check, predict, classify and plot.
 
@@ -97,9 +82,7 @@ def fit(
         str, flag("KIND", "fit, residuals, qq, scale, leverage, diagnostics, partial, coefficients or trace.")
     ] = "fit",
     standardized: Annotated[bool, Option("--standardized", help="Add standardised coefficients.")] = False,
-    test: Annotated[
-        list[str] | None, flag("HYPOTHESIS", 'Such as "wt = 0". Repeat for a joint test.')
-    ] = None,
+    test: Annotated[list[str] | None, flag("HYPOTHESIS", 'Such as "wt = 0". Repeat for a joint test.')] = None,
 ) -> None:
     """Fit a model and print its table."""
     from ..models.result import plain
@@ -176,10 +159,7 @@ def compare(
     """Put models side by side."""
     require_choice("--style", style, ["text", "markdown", "html", "latex"])
     fits = [_fit(data, formula, reading, using, inferring) for formula in formulas]
-    table, notes = (
-        lw.compare(*fits, keep=keep, drop=drop or (), stars=stars),
-        [n for fit in fits for n in fit.notes],
-    )
+    table, notes = (lw.compare(*fits, keep=keep, drop=drop or (), stars=stars), [n for fit in fits for n in fit.notes])
     if as_json or style == "text":
         show(as_json, table.to_dict(), [table._page()], notes)
     else:
@@ -206,9 +186,7 @@ def path(
     penalty_factor: o.Factors = None,
     positive: o.Positive = False,
     tol: Annotated[float | None, flag("X", "The duality gap to reach.")] = None,
-    degree: Annotated[
-        str | None, flag("VARIABLE", "Choose this variable's polynomial degree, not a penalty.")
-    ] = None,
+    degree: Annotated[str | None, flag("VARIABLE", "Choose this variable's polynomial degree, not a penalty.")] = None,
     max_degree: Annotated[int, flag("N", "The highest degree to try (default 10).")] = 10,
     rule: Annotated[str, flag("min|1se", "Which model to print and save (default min).")] = "min",
     as_json: Json = False,
@@ -226,9 +204,7 @@ def path(
     result: Any
     if not degree:
         grid = None if alphas is None else o.numbers("--alphas", alphas)
-        result = lw.path(
-            formula, reading.file(data), l1_ratio=l1_ratio, alphas=grid, tol=tol, **shape, **shared
-        )
+        result = lw.path(formula, reading.file(data), l1_ratio=l1_ratio, alphas=grid, tol=tol, **shape, **shared)
     elif alphas or penalty_factor or positive or l1_ratio != 1:
         raise OptionError("--degree compares plain least-squares fits, so it takes no options of a penalty.")
     else:
@@ -285,9 +261,7 @@ def classify(
     penalising: Penalising,
     solving: Solving,
     reading: Reading,
-    method: Annotated[
-        str, flag("NAME", "centroid (default) for ordered classes, or indicator.")
-    ] = "centroid",
+    method: Annotated[str, flag("NAME", "centroid (default) for ordered classes, or indicator.")] = "centroid",
     train_fraction: Annotated[
         float | None, flag("F", "Train on this share of each class, and test on the rest.")
     ] = None,
@@ -297,9 +271,7 @@ def classify(
 ) -> None:
     """Predict a class by regression."""
     split: dict[str, Any] = {"method": method, "train_fraction": train_fraction, "seed": solving.seed}
-    model = lw.classify(
-        formula, reading.file(data), **split, **_methods(penalising, solving), **asdict(using)
-    )
+    model = lw.classify(formula, reading.file(data), **split, **_methods(penalising, solving), **asdict(using))
     converged = all(fit.solver.converged for fit in model.fits)
     if plot:
         draw(model.plot(), plot)
@@ -309,18 +281,14 @@ def classify(
     _exit_unless(converged)
 
 
-@command(
-    "model.json examples/diabetes.csv --output predictions.csv", "model.json new.csv --interval prediction"
-)
+@command("model.json examples/diabetes.csv --output predictions.csv", "model.json new.csv --interval prediction")
 def predict(
     model: Model,
     data: Data,
     reading: Reading,
     interval: Annotated[str | None, flag("KIND", "Add a prediction or a confidence interval.")] = None,
     level: o.Level = 0.95,
-    weights: Annotated[
-        str | None, flag("COLUMN", "The new rows' weights, for a prediction interval.")
-    ] = None,
+    weights: Annotated[str | None, flag("COLUMN", "The new rows' weights, for a prediction interval.")] = None,
     back_transform: Annotated[str | None, flag("median|mean", "Undo a logarithm of the response.")] = None,
     unseen: Annotated[str, flag("error|nan", "What a level that the model has not seen gives.")] = "error",
     output: Annotated[str | None, flag("FILE", "A .csv or .parquet file (default: standard output).")] = None,
@@ -331,7 +299,4 @@ def predict(
     require_choice("--interval", interval, ["prediction", "confidence", None])
     target = sys.stdout.buffer if output in (None, "-") else str(output)
     options = {"weights": weights, "back_transform": back_transform, "unseen": unseen}
-    tell(
-        note.message
-        for note in export(lw.load(model), reading.file(data), target, interval, level, **options)
-    )
+    tell(note.message for note in export(lw.load(model), reading.file(data), target, interval, level, **options))

@@ -42,12 +42,8 @@ class Reading:
     na: Annotated[list[str] | None, flag("TEXT", "One more spelling of a missing value. Repeatable.")] = None
     sheet: Annotated[str | None, flag("NAME", "A worksheet's name or number.")] = None
     dates: Annotated[str | None, flag("dmy|mdy", "The order of day and month.")] = None
-    keep_case: Annotated[bool, Option("--keep-case", help="Keep apart levels that differ only in case.")] = (
-        False
-    )
-    format: Annotated[str | None, flag("KIND", "csv, jsonl, parquet or xlsx (default: by the ending).")] = (
-        None
-    )
+    keep_case: Annotated[bool, Option("--keep-case", help="Keep apart levels that differ only in case.")] = False
+    format: Annotated[str | None, flag("KIND", "csv, jsonl, parquet or xlsx (default: by the ending).")] = None
     scheduler: Annotated[str | None, flag("ADDRESS", "Read the files on this Dask cluster.")] = None
 
     def file(self, path: str) -> Any:
@@ -64,9 +60,7 @@ class Using:
 @dataclass
 class Inferring:
     errors: Annotated[str | None, flag("KIND", "classical, hc0, hc1, hc2, hc3 or hac.")] = None
-    cluster: Annotated[
-        list[str] | None, flag("COLUMN", "Cluster the errors. Give it twice for two ways.")
-    ] = None
+    cluster: Annotated[list[str] | None, flag("COLUMN", "Cluster the errors. Give it twice for two ways.")] = None
     lags: Annotated[int | None, flag("N", "For hac errors (default: from the number of rows).")] = None
     order: Annotated[str | None, flag("COLUMN", "The order of rows, for hac and Durbin-Watson.")] = None
     level: Level = 0.95
@@ -84,9 +78,7 @@ class Penalising:
     positive: Positive = False
 
     def penalty(self) -> Any:
-        given = [
-            name for name in ("ridge", "lasso", "elastic_net", "prior") if getattr(self, name) is not None
-        ]
+        given = [name for name in ("ridge", "lasso", "elastic_net", "prior") if getattr(self, name) is not None]
         if len(given) > 1:
             raise OptionError(f"Give one penalty, not {listed(map(_dashed, given))}.")
         if self.l1_ratio is not None and given != ["elastic_net"]:
@@ -97,9 +89,7 @@ class Penalising:
             "positive": self.positive,
         }
         if given == ["prior"] and not (self.penalty_factor or self.positive):
-            return lw.GaussianPrior(
-                None if self.prior == "auto" else numbers("--prior", str(self.prior), one=True)[0]
-            )
+            return lw.GaussianPrior(None if self.prior == "auto" else numbers("--prior", str(self.prior), one=True)[0])
         if given == ["prior"] or (not given and (self.penalty_factor or not self.standardize)):
             raise OptionError(
                 "--penalty-factor, --positive and --no-standardize go with --ridge, --lasso or --elastic-net."
@@ -124,17 +114,13 @@ class Solving:
 
     def chosen(self, penalty: Any) -> Any:
         given = {
-            name: value
-            for name, value in asdict(self).items()
-            if value is not None and name not in ("solver", "seed")
+            name: value for name, value in asdict(self).items() if value is not None and name not in ("solver", "seed")
         }
         if self.start:
             given["start"] = numbers("--start", self.start)
         if not self.solver and not given:
             return None
-        return make_solver(
-            self.solver or ("cd" if getattr(penalty, "l1_ratio", 0) else "direct"), given, self.seed
-        )
+        return make_solver(self.solver or ("cd" if getattr(penalty, "l1_ratio", 0) else "direct"), given, self.seed)
 
 
 def _dashed(name: str) -> str:
@@ -148,9 +134,7 @@ def make_solver(name: str, given: dict[str, Any], seed: int) -> Any:
     require_choice("The solver", name, ["direct", *SOLVERS])
     known = {field.name for field in fields(SOLVERS[name])} if name != "direct" else set()
     if unknown := [_dashed(option) for option in given if option not in known]:
-        raise OptionError(
-            f"The {name} solver takes no {listed(unknown)}. Name a solver that does with --solver."
-        )
+        raise OptionError(f"The {name} solver takes no {listed(unknown)}. Name a solver that does with --solver.")
     return SOLVERS[name](**({"seed": seed} if "seed" in known else {}) | given) if known else name
 
 
@@ -162,15 +146,9 @@ def race_entry(text: str, seed: int) -> Any:
         key, _, value = (part.strip() for part in setting.partition("="))
         key = key.replace("-", "_")
         given[key] = (
-            value
-            if key in ("stop", "prior")
-            else int(value)
-            if value.isdecimal()
-            else numbers(key, value, one=True)[0]
+            value if key in ("stop", "prior") else int(value) if value.isdecimal() else numbers(key, value, one=True)[0]
         )
-    own = {
-        key: given.pop(key) for key in ("ridge", "lasso", "elastic_net", "l1_ratio", "prior") if key in given
-    }
+    own = {key: given.pop(key) for key in ("ridge", "lasso", "elastic_net", "l1_ratio", "prior") if key in given}
     solver = make_solver(name.strip(), given, seed)
     return (solver, Penalising(**own).penalty()) if own else solver
 
@@ -186,6 +164,4 @@ def numbers(option: str, text: str, one: bool = False) -> list[float]:
 
 def factors(given: list[str] | None) -> dict[str, float] | None:
     pairs = (text.rpartition("=") for text in given or ())
-    return {
-        term.strip(): numbers("--penalty-factor TERM=", value, one=True)[0] for term, _, value in pairs
-    } or None
+    return {term.strip(): numbers("--penalty-factor TERM=", value, one=True)[0] for term, _, value in pairs} or None

@@ -67,9 +67,7 @@ def waiting() -> Iterator[None]:
                 from rich.progress import Progress
 
                 bars.append(
-                    stack.enter_context(
-                        Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-                    )
+                    stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
                 )
                 bars[0].add_task("Reading", total=1)
             if bars:

@@ -34,10 +34,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., Non
             check_outputs(given)
             if not given["scheduler"]:  # Arrow would otherwise import pandas only to see whether it is there
                 sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
-            built = {
-                name: group(**{key: given.pop(key) for key in members[name]})
-                for name, group in groups.items()
-            }  # type: ignore[operator]
+            built = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}  # type: ignore[operator]
             with waiting():
                 function(**given, **built)
 

@@ -81,28 +81,20 @@ def from_arrow(values: Any, name: str, as_labels: bool, declared: bool = False) 
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if types.is_dictionary(values.type):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return Labels(codes, (), declared or values.type.ordered).renamed(
-            map(_text, values.dictionary.to_pylist())
-        )
+        return Labels(codes, (), declared or values.type.ordered).renamed(map(_text, values.dictionary.to_pylist()))
     if types.is_boolean(kind):
         return Labels(values.cast(pa.int32()).fill_null(-1).to_numpy(), ("False", "True"))
     if types.is_integer(kind) and as_labels and values.null_count:  # doubles would merge long IDs
         return from_arrow(values.cast(pa.string()), name, as_labels)
     if types.is_decimal(kind) or types.is_null(kind):
         values = values.cast(pa.string()).cast(pa.float64())  # through text, which rounds correctly
-    elif types.is_time(kind) or not (
-        types.is_integer(kind) or types.is_floating(kind) or types.is_temporal(kind)
-    ):
+    elif types.is_time(kind) or not (types.is_integer(kind) or types.is_floating(kind) or types.is_temporal(kind)):
         raise DataError(f"Column {name!r} has type {kind}. Convert it to numbers, dates or text first.")
     return to_column(values.to_numpy(zero_copy_only=False), name, as_labels)
 
 
 def _is_null(value: Any) -> bool:
-    return (
-        value is None
-        or type(value).__name__ in ("NAType", "NaTType")
-        or (_is_number(value) and value != value)
-    )
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or (_is_number(value) and value != value)
 
 
 def _is_number(value: Any) -> bool:

@@ -44,13 +44,7 @@ class DelimitedTable(Table):
                     if (score := self.header_score(cells))[1] and (best is None or score > best):
                         best, self.delimiter, self.names = score, delimiter, header_names(cells)
                         self._header_lines = options.skip + reader.line_num
-                    if (
-                        best
-                        and best[0]
-                        and score < best
-                        and self.delimiter == delimiter
-                        and score[1] >= best[1] > 1
-                    ):
+                    if best and best[0] and score < best and self.delimiter == delimiter and score[1] >= best[1] > 1:
                         break  # the data has begun
             except csv.Error:
                 continue  # a quote that never closes under this delimiter
@@ -73,9 +67,7 @@ class DelimitedTable(Table):
         if '"' not in chunk or chunk.count('"') % 2 == 0:
             return chunk
         unclosed = None
-        for unclosed in re.finditer(
-            rf'(?:^|(?<={re.escape(self.delimiter)})) *"(?:[^"]++|"")*+("|\Z)', chunk, re.M
-        ):
+        for unclosed in re.finditer(rf'(?:^|(?<={re.escape(self.delimiter)})) *"(?:[^"]++|"")*+("|\Z)', chunk, re.M):
             pass
         if unclosed is None or unclosed[1]:
             return chunk
@@ -118,9 +110,7 @@ class DelimitedTable(Table):
         if len(cells) > width:
             advice = f"Put quotes around cells that contain {self.delimiter!r}, or give every column a name."
         elif line == last_line:
-            advice = (
-                "The file looks truncated there, or ends with a note: copy it again, or remove that line."
-            )
+            advice = "The file looks truncated there, or ends with a note: copy it again, or remove that line."
         else:
             advice = "Complete or remove that line."
         raise DataError(
@@ -154,15 +144,11 @@ class DelimitedTable(Table):
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    False, len(data) + 1, column_names=list(map(str, range(len(self.names))))
-                ),
+                arrow_csv.ReadOptions(False, len(data) + 1, column_names=list(map(str, range(len(self.names))))),
                 arrow_csv.ParseOptions(self.delimiter, newlines_in_values=True),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
-                    column_types={
-                        index[name]: _arrow_type(meaning, decimal) for name, meaning in plan.items()
-                    },
+                    column_types={index[name]: _arrow_type(meaning, decimal) for name, meaning in plan.items()},
                     include_columns=[index[name] for name in plan],
                     null_values=list(meanings[0].missing) if meanings else [""],
                     decimal_point=decimal,
@@ -182,9 +168,7 @@ class DelimitedTable(Table):
         else:  # only the other columns can tell whether these rows are blank
             return self._carefully(chunk, before, done, plan)
         last = chunk[chunk.rfind("\n", 0, len(chunk) - 1) + 1 :].replace('"', "").split(self.delimiter)
-        return Piece(
-            columns, table.num_rows, done, lambda row: f"line {self._rows(chunk, before)[1][row]}", None, last
-        )
+        return Piece(columns, table.num_rows, done, lambda row: f"line {self._rows(chunk, before)[1][row]}", None, last)
 
 
 def _arrow_type(meaning: Meaning | None, decimal: str) -> Any:

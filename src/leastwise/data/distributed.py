@@ -42,9 +42,7 @@ def _summarise(job: Any, part: Any, number: int, start: int) -> tuple[Any, list[
 
 
 def _combine(merge: Callable[[Any, Any], Any], *results: tuple[Any, list[int]]) -> tuple[Any, list[int]]:
-    return reduce(merge, (summary for summary, _ in results)), [
-        size for _, sizes in results for size in sizes
-    ]
+    return reduce(merge, (summary for summary, _ in results)), [size for _, sizes in results for size in sizes]
 
 
 def _first_rows(part: Any, number: int, needs: Needs) -> Batch | None:
@@ -60,9 +58,7 @@ class DaskSource(Source):
 
     distributed = True
 
-    def __init__(
-        self, names: Sequence[str], parts: Callable[[Needs], Sequence[Any]], address: str | None = None
-    ):
+    def __init__(self, names: Sequence[str], parts: Callable[[Needs], Sequence[Any]], address: str | None = None):
         self.names, self._parts, self._address = names, parts, address
         self._sizes: list[int] | None = None
 
@@ -91,15 +87,11 @@ class DaskSource(Source):
         matrix, blocks = arrays[MATRIX], {}
         for name, array in arrays.items():
             if len(array) != len(matrix):
-                raise DataError(
-                    f"{name.strip('()')} has {len(array):,} values, but X has {len(matrix):,} rows."
-                )
+                raise DataError(f"{name.strip('()')} has {len(array):,} values, but X has {len(matrix):,} rows.")
             blocks[name] = array.rechunk((matrix.chunks[0], *array.shape[1:])).to_delayed().ravel()
         return DaskSource(
             list(columns),
-            lambda needs: [
-                dask.delayed({name: blocks[name][i] for name in needs}) for i in range(matrix.numblocks[0])
-            ],
+            lambda needs: [dask.delayed({name: blocks[name][i] for name in needs}) for i in range(matrix.numblocks[0])],
         )
 
     @staticmethod
@@ -152,14 +144,10 @@ class DaskSource(Source):
         parts = self._parts(needs)
         starts = list(accumulate(self._sizes or [0] * len(parts), initial=0))
         with self._dask() as (delayed, compute):
-            job = delayed(
-                lambda: (needs, most_rows, summarise, merge), traverse=False
-            )  # sent once, not per task
+            job = delayed(lambda: (needs, most_rows, summarise, merge), traverse=False)  # sent once, not per task
             tasks = [delayed(_summarise)(job, part, i, starts[i]) for i, part in enumerate(parts)]
             while len(tasks) > 1:
-                tasks = [
-                    delayed(_combine)(merge, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
-                ]
+                tasks = [delayed(_combine)(merge, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
             summary: T | None
             summary, self._sizes = compute(tasks[0])
         self.size = sum(self._sizes)

@@ -32,20 +32,7 @@ _READERS: dict[str, Callable[..., Table]] = {
     **dict.fromkeys(["jsonl", "ndjson", "json"], JsonLinesTable),
     **dict.fromkeys(["xlsx", "xlsm"], SheetTable),
 }
-_UNREADABLE = {
-    "xls",
-    "xlsb",
-    "ods",
-    "numbers",
-    "zip",
-    "dta",
-    "sav",
-    "sas7bdat",
-    "rds",
-    "feather",
-    "pkl",
-    "zst",
-}
+_UNREADABLE = {"xls", "xlsb", "ods", "numbers", "zip", "dta", "sav", "sas7bdat", "rds", "feather", "pkl", "zst"}
 
 
 @cache
@@ -64,18 +51,14 @@ def _find(path: str) -> list[tuple[str, str]]:
         return [(_spool(path), "standard input")]
     full = os.path.expanduser(path)
     if os.path.isdir(full):
-        raise DataError(
-            f"{path} is a folder. Name its files with a glob, such as {os.path.join(path, '*.csv')!r}."
-        )
+        raise DataError(f"{path} is a folder. Name its files with a glob, such as {os.path.join(path, '*.csv')!r}.")
     if os.path.exists(full):
         return [(os.path.abspath(full) if os.path.isfile(full) else _spool(full), path)]
     found = [name for name in glob.glob(full, recursive=True) if os.path.isfile(name)]
     if not found:
         hint = nearest(path, glob.glob(os.path.join(glob.escape(os.path.dirname(full)), "*")))
         raise DataError(f"There is no file {path!r}.{hint}")
-    found.sort(
-        key=lambda name: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-    )
+    found.sort(key=lambda name: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)])
     return [(os.path.abspath(name), name) for name in found]
 
 
@@ -95,9 +78,7 @@ def _stamps(paths: list[tuple[str, str]]) -> list[tuple[int, int]]:
 
 
 class FileSource(Source):
-    def __init__(
-        self, options: File, wanted: Collection[str], paths: list[tuple[str, str]] | None = None
-    ) -> None:
+    def __init__(self, options: File, wanted: Collection[str], paths: list[tuple[str, str]] | None = None) -> None:
         """`wanted` are names that the header should hold; they show which row it is."""
         self.options, self._wanted, self.title = options, wanted, os.fspath(options.path)
         self._paths = paths or _find(self.title)
@@ -115,18 +96,12 @@ class FileSource(Source):
                 cause = "they differ in format or delimiter"
             else:
                 continue
-            raise DataError(
-                f"{first.title} and {table.title} disagree: {cause}. Narrow the glob, or save them alike."
-            )
+            raise DataError(f"{first.title} and {table.title} disagree: {cause}. Narrow the glob, or save them alike.")
         if None not in (sizes := [table.size for table in self.tables]):
             self.size = sum(filter(None, sizes))
 
     def reopen(self) -> Source:
-        return (
-            self
-            if _stamps(self._paths) == self._stamps
-            else FileSource(self.options, self._wanted, self._paths)
-        )
+        return self if _stamps(self._paths) == self._stamps else FileSource(self.options, self._wanted, self._paths)
 
     def split(self, needs: Needs) -> list["FileSource"]:
         """A source for each file, all of which read these columns alike."""
@@ -148,9 +123,7 @@ class FileSource(Source):
         missing = MISSING.union(self.options.na)
         in_labels = missing if table.by_hand else frozenset(["", *self.options.na])
         elsewhere = cache(lambda: decimal_mark(read_number(cell.strip()) for cell in table.sample_text()))
-        return Style(
-            missing, in_labels, self.options.decimal, self.options.dates, elsewhere, table.delimiter != ";"
-        )
+        return Style(missing, in_labels, self.options.decimal, self.options.dates, elsewhere, table.delimiter != ";")
 
     def _decide(self, needs: Needs) -> dict[str, Meaning]:
         """Settle each column's meaning, reading no further than it takes."""
@@ -182,16 +155,11 @@ class FileSource(Source):
                 break
         nothing = np.empty(0)
         style = self._style(self.tables[0])
-        return {
-            name: self._meanings.get((name, role)) or decide(nothing, role, style)
-            for name, role in needs.items()
-        }
+        return {name: self._meanings.get((name, role)) or decide(nothing, role, style) for name, role in needs.items()}
 
     def _read(self, needs: Needs, threads: int = 8) -> Iterator[Batch]:
         meanings, start, report = self._decide(needs), 0, progress.get()
-        spellings = Spellings(
-            [] if self.options.keep_case else [n for n, role in needs.items() if role != "key"]
-        )
+        spellings = Spellings([] if self.options.keep_case else [n for n, role in needs.items() if role != "key"])
         for number, table in enumerate(self.tables):
             own = {name: self._spelling(table, name) for name in needs}
             plan: dict[str, Meaning | None] = {}
@@ -199,9 +167,7 @@ class FileSource(Source):
                 plan[own[name]] = meaning if plan.get(own[name], meaning) == meaning else None
             labels = {own[name] for name, meaning in meanings.items() if isinstance(meaning, Text)}
             totals, first = Totals(), 0
-            for piece, columns in ordered_map(
-                partial(_interpret, own, meanings), table.pieces(plan, labels), threads
-            ):
+            for piece, columns in ordered_map(partial(_interpret, own, meanings), table.pieces(plan, labels), threads):
                 if isinstance(columns, tuple):
                     raise _located(*columns, table, piece, first)
                 batch = Batch(columns, piece.size, start, table.title, first, piece.blank)

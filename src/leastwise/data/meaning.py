@@ -12,9 +12,7 @@ from .columns import CellError, Column, Labels, Role
 from .dates import ISO, read_date
 from .numbers import decimal_mark, is_plain, read_number
 
-MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "N/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null"]
-)
+MISSING = frozenset(["", "NA", "N/A", "n/a", "N/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null"])
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#{3,}")
 _WITH_UNIT = re.compile(r"(\D{0,3} |)[-+]?\d[\d.,]*\s*(\D{0,12}\d?)")
 _CLOCK = re.compile(r"\d{1,4}(?:[-/.]\d{1,2}[-/.]\d{1,4}|:\d\d).*")
@@ -105,9 +103,7 @@ class Date:
             column,
             [read_date(name) for name in column.names],
             None if self.order is None else int(self.order == "mdy"),
-            {"dmy": "dates with the day first", "mdy": "dates with the month first", None: "dates"}[
-                self.order
-            ],
+            {"dmy": "dates with the day first", "mdy": "dates with the month first", None: "dates"}[self.order],
             "Its day and month could be either way round. Say which with --dates dmy or --dates mdy "
             "(dates= in lw.File), or write dates as YYYY-MM-DD.",
         )
@@ -146,9 +142,7 @@ def is_open(meaning: Meaning, column: Column) -> bool:
     if isinstance(meaning, Date) and meaning.order is None:
         return any(reading and reading.dmy != reading.mdy for reading in map(read_date, names))
     if isinstance(meaning, Number) and meaning.decimal is None:
-        return not names or any(
-            reading and reading.point != reading.comma for reading in map(read_number, names)
-        )
+        return not names or any(reading and reading.point != reading.comma for reading in map(read_number, names))
     return not names
 
 
@@ -156,11 +150,7 @@ def decide(column: Column, role: Role, style: Style) -> Meaning:
     """The meaning of a column, from a sample of it. A column that is largely numbers is numbers."""
     as_labels = role in ("label", "key")
     if not isinstance(column, Labels):
-        return (
-            Text(style.missing_labels, False, role == "key")
-            if as_labels
-            else Number(style.missing, style.decimal)
-        )
+        return Text(style.missing_labels, False, role == "key") if as_labels else Number(style.missing, style.decimal)
     declared, column = column.declared, tidy(column, style.missing)
     names, tally = column.names, column.tally()
     boolean = bool(names) and all(name.lower() in ("true", "false") for name in names)
@@ -197,9 +187,7 @@ def _refuse_lookalikes(column: Labels) -> None:
         what, advice = "looks like numbers with a unit", "Remove the unit, so that only the number is left."
     elif sum(bool(_CLOCK.fullmatch(name)) for name in names) >= max(3, 0.8 * len(names)):
         what, advice = "looks like dates or times", "Write dates as YYYY-MM-DD, and times of day as numbers."
-    elif sum(bool(re.fullmatch(r"[-+<>~≈]?\s*\d[\d.,\s]*[*kKM]?", name)) for name in names) >= max(
-        5, 0.8 * len(names)
-    ):
+    elif sum(bool(re.fullmatch(r"[-+<>~≈]?\s*\d[\d.,\s]*[*kKM]?", name)) for name in names) >= max(5, 0.8 * len(names)):
         what, advice = "looks like numbers that cannot be read", "Write them as plain numbers."
     else:
         return

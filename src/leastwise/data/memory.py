@@ -45,9 +45,7 @@ def to_matrix(values: Any) -> Any:
     if matrix.dtype.kind in "fiub":
         return matrix
     columns = [read_column(column, f"x{j + 1}", "number") for j, column in enumerate(matrix.T)]
-    numbers = [
-        c.lookup([n == "True" for n in c.names], np.nan) if isinstance(c, Labels) else c for c in columns
-    ]
+    numbers = [c.lookup([n == "True" for n in c.names], np.nan) if isinstance(c, Labels) else c for c in columns]
     return np.array(numbers, float).reshape(matrix.shape[::-1]).T
 
 
@@ -117,9 +115,7 @@ class Attached(Source):
 
         def attach(batch: Batch) -> Batch:
             rows = slice(batch.start, batch.start + batch.size)
-            return replace(
-                batch, columns=batch.columns | {name: column[rows] for name, column in extra.items()}
-            )
+            return replace(batch, columns=batch.columns | {name: column[rows] for name, column in extra.items()})
 
         own = {name: role for name, role in needs.items() if name not in extra}
         return own, attach

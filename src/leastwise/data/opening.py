@@ -45,9 +45,7 @@ def open_source(data: Any, wanted: Collection[str] = ()) -> Source:
     if isinstance(data, np.ndarray):
         return MemorySource(data, data.dtype.names)
     if isinstance(data, list):
-        return MemorySource(
-            {key: [row.get(key) for row in data] for key in {k: 0 for row in data for k in row}}
-        )
+        return MemorySource({key: [row.get(key) for row in data] for key in {k: 0 for row in data for k in row}})
     package = library(data)
     if package == "dask":
         from .distributed import DaskSource

@@ -51,6 +51,4 @@ class File:
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
-            raise OptionError(
-                f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252."
-            ) from None
+            raise OptionError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None

@@ -38,9 +38,7 @@ class ParquetTable(Table):
 
     def pieces(self, plan: Plan, labels: Collection[str]) -> Iterator[Callable[[], Piece]]:
         def convert(batch: Any, done: float) -> Piece:
-            columns = {
-                name: from_arrow(batch[name], name, name in labels, name in self._declared) for name in plan
-            }
+            columns = {name: from_arrow(batch[name], name, name in labels, name in self._declared) for name in plan}
             return Piece(columns, batch.num_rows, done)
 
         with self._open() as file:
@@ -80,9 +78,7 @@ class JsonLinesTable(Table):
 
     def pieces(self, plan: Plan, labels: Collection[str]) -> Iterator[Callable[[], Piece]]:
         def convert(lines: list[tuple[int, str]], done: float) -> Piece:
-            rows = [
-                [record.get(name) for name in self.names] for record in (self._parse(*line) for line in lines)
-            ]
+            rows = [[record.get(name) for name in self.names] for record in (self._parse(*line) for line in lines)]
             return self.piece_of_rows(rows, plan, done, lambda row: f"line {lines[row][0]}")
 
         for lines, done in self._chunks():

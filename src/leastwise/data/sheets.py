@@ -36,14 +36,10 @@ class SheetTable(Table):
     def _load(self, sheets: list[Any]) -> None:
         chosen, titles = self.options.sheet, [sheet.title for sheet in sheets]
         if chosen is not None:
-            named = [
-                sheet for sheet in sheets if sheet.title.strip().casefold() == str(chosen).strip().casefold()
-            ]
+            named = [sheet for sheet in sheets if sheet.title.strip().casefold() == str(chosen).strip().casefold()]
             sheets = named or [sheet for i, sheet in enumerate(sheets) if str(i + 1) == str(chosen)]
             if not sheets:
-                raise DataError(
-                    f"{self.title} has no sheet {chosen!r}. Its sheets are {listed(map(repr, titles))}."
-                )
+                raise DataError(f"{self.title} has no sheet {chosen!r}. Its sheets are {listed(map(repr, titles))}.")
         headers = []
         for sheet in sheets:
             sheet.reset_dimensions()  # some writers record them wrongly
@@ -56,9 +52,7 @@ class SheetTable(Table):
         found, sheet, self._header = max(headers, key=lambda header: header[0])
         self.notes: tuple[Note, ...] = ()
         if sum(header[0] == found for header in headers) > 1:
-            message = (
-                f"More than one sheet has these columns; read {sheet.title!r}. Choose another with --sheet."
-            )
+            message = f"More than one sheet has these columns; read {sheet.title!r}. Choose another with --sheet."
             self.notes = (Note("sheet", message, warn=True),)
         header, *rows = islice(sheet.values, self._header, None)
         while rows and all(map(is_empty, rows[-1])):
@@ -73,9 +67,7 @@ class SheetTable(Table):
     def pieces(self, plan: Plan, labels: Collection[str]) -> Iterator[Callable[[], Piece]]:
         for first in range(0, len(self._rows), _PIECE):
             place = partial(_sheet_row, self._header + 2 + first)
-            yield partial(
-                self.piece_of_rows, self._rows[first : first + _PIECE], plan, first / len(self._rows), place
-            )
+            yield partial(self.piece_of_rows, self._rows[first : first + _PIECE], plan, first / len(self._rows), place)
 
 
 def _sheet_row(first: int, row: int) -> str:

@@ -87,7 +87,5 @@ class Source(ABC):
         """The number of rows, by a pass if need be. After this, every batch knows its true `start`."""
         if self.size is None:
             needs: Needs = {self.names[0]: "key"}
-            self.size = (
-                self.reduce(needs, 2**62, lambda batch: batch.size, lambda a, b: (a or 0) + (b or 0)) or 0
-            )
+            self.size = self.reduce(needs, 2**62, lambda batch: batch.size, lambda a, b: (a or 0) + (b or 0)) or 0
         return self.size

@@ -47,12 +47,7 @@ class Table(ABC):
     by_hand = False  # whether people edit this format, and so might add a row of totals
 
     def __init__(self, path: str, title: str, options: File, wanted: Collection[str]) -> None:
-        self.path, self.title, self.options, self.wanted = (
-            path,
-            title,
-            options,
-            {fold(name) for name in wanted},
-        )
+        self.path, self.title, self.options, self.wanted = (path, title, options, {fold(name) for name in wanted})
 
     @abstractmethod
     def pieces(self, plan: Plan, labels: Collection[str]) -> Iterator[Callable[[], Piece]]:
@@ -79,13 +74,9 @@ class Table(ABC):
                 "lw.File): spreadsheets often save cp1252 or utf-16."
             ) from None
         except EOFError:
-            raise DataError(
-                f"{self.title} is truncated: its compressed data ends early. Copy it again."
-            ) from None
+            raise DataError(f"{self.title} is truncated: its compressed data ends early. Copy it again.") from None
         except (OSError, zlib.error, lzma.LZMAError) as error:
-            raise DataError(
-                f"Cannot read {self.title}: {getattr(error, 'strerror', None) or error}."
-            ) from None
+            raise DataError(f"Cannot read {self.title}: {getattr(error, 'strerror', None) or error}.") from None
 
     def header_score(self, cells: Sequence[Any]) -> tuple[int, int]:
         """The header is the first row that has most of the formula's names and, of those, most cells filled."""
@@ -93,11 +84,7 @@ class Table(ABC):
         return len(names & self.wanted), len(names)
 
     def piece_of_rows(
-        self,
-        rows: Sequence[Sequence[Any]],
-        columns: Collection[str],
-        done: float,
-        place: Callable[[int], str],
+        self, rows: Sequence[Sequence[Any]], columns: Collection[str], done: float, place: Callable[[int], str]
     ) -> Piece:
         """From rows of Python objects, each as long as the header."""
         blank = [all(map(is_empty, row)) for row in rows]
@@ -117,6 +104,4 @@ def is_empty(cell: Any) -> bool:
 
 def header_names(cells: Sequence[Any]) -> list[str]:
     """A column with no name, such as a saved index, gets one in brackets, which `.` passes over."""
-    return [
-        f"(column {i + 1})" if is_empty(cell) else " ".join(str(cell).split()) for i, cell in enumerate(cells)
-    ]
+    return [f"(column {i + 1})" if is_empty(cell) else " ".join(str(cell).split()) for i, cell in enumerate(cells)]

@@ -46,9 +46,7 @@ class Term:
 
     def column_names(self) -> list[str]:
         return [
-            ":".join(
-                part.title + (f"[{value}]" if value or part.skip is not None else "") for part, value in cell
-            )
+            ":".join(part.title + (f"[{value}]" if value or part.skip is not None else "") for part, value in cell)
             for cell in self.cells()
         ]
 
@@ -60,14 +58,10 @@ def code_terms(formula: Formula, levels: Levels) -> tuple[Term, ...]:
         call = node if isinstance(node, Call) else None
         titles[label] = label_of(call.arguments[0]) if call and call.function in CATEGORIES else label
         degree = int(poly_options(call)[0]) if call and call.function == "poly" else 0
-        values[label] = (
-            tuple(levels[label]) if label in levels else tuple(map(str, range(1, degree + 1))) or ("",)
-        )
+        values[label] = tuple(levels[label]) if label in levels else tuple(map(str, range(1, degree + 1))) or ("",)
     taken = Counter(titles.values())
     categories = frozenset(levels)
-    earlier: dict[
-        frozenset[str], list[frozenset[str]]
-    ] = {}  # by their numeric variables, the terms' categories
+    earlier: dict[frozenset[str], list[frozenset[str]]] = {}  # by their numeric variables, the terms' categories
     has_constant, terms = formula.intercept, []
     for labels in formula.terms:
         numeric, own = frozenset(labels) - categories, frozenset(labels) & categories
@@ -107,9 +101,7 @@ def to_sum_coding(terms: Sequence[Term], levels: Levels, intercept: bool) -> Arr
             for part, value in cell:
                 factor = [(((part.label, value),), 1.0)] if part.skip is None else dummy(part.label, value)
                 factors.append(
-                    factor + dummy(part.label, levels[part.label][0], -1.0)
-                    if summed and part.skip
-                    else factor
+                    factor + dummy(part.label, levels[part.label][0], -1.0) if summed and part.skip else factor
                 )
             for choice in product(*factors):
                 row = basis.setdefault(frozenset(pair for pairs, _ in choice for pair in pairs), len(basis))

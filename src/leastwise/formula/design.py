@@ -34,12 +34,7 @@ def parse_subset(text: str) -> Node:
 @lru_cache(maxsize=2)
 def matrix_formula(intercept: bool) -> Formula:
     return Formula(
-        "y ~ X" if intercept else "y ~ 0 + X",
-        Name(RESPONSE),
-        {MATRIX: Name(MATRIX)},
-        ((MATRIX,),),
-        (),
-        intercept,
+        "y ~ X" if intercept else "y ~ 0 + X", Name(RESPONSE), {MATRIX: Name(MATRIX)}, ((MATRIX,),), (), intercept
     )
 
 
@@ -71,9 +66,7 @@ class Design:
     formula: Formula
     use: Use
     roles: Mapping[str, Role]  # how each column is read
-    levels: Levels = field(
-        default_factory=dict
-    )  # by variable, the reference first; a classifier's under CLASSES
+    levels: Levels = field(default_factory=dict)  # by variable, the reference first; a classifier's under CLASSES
     state: Mapping[str, Sequence[float]] = field(default_factory=dict)
     matrix_width: int | None = None  # for a model of arrays
     target: int | None = None  # which one of a classifier's responses to give; None for all
@@ -139,9 +132,7 @@ class Design:
         """Whether a block is just columns of the data, so that any NaN or infinity would show in its moments."""
         formula = self.formula
         simple = all(isinstance(node, Name) for node in (formula.response, *formula.variables.values()))
-        return simple and not (
-            self.levels or formula.offsets or self.use.subset or any(t[1:] for t in formula.terms)
-        )
+        return simple and not (self.levels or formula.offsets or self.use.subset or any(t[1:] for t in formula.terms))
 
     @lazy
     def class_codes(self) -> Array:
@@ -254,9 +245,7 @@ def _scatter(evaluator: Evaluator, term: Term, values: Mapping[str, Any], block:
         step *= len(part.values)
     rows = present.nonzero()[0]
     products = _products(evaluator, term, values)
-    lines = np.zeros(
-        (max(1 if column is None else column.ndim for _, column in products), term.width, block.size)
-    )
+    lines = np.zeros((max(1 if column is None else column.ndim for _, column in products), term.width, block.size))
     for place, column in products:
         entries = np.ones((1, 1)) if column is None else np.atleast_2d(column)[:, rows]
         lines[: len(entries), cell[rows] + place, rows] = entries

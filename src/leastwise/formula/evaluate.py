@@ -19,9 +19,7 @@ from .functions import CATEGORIES, ELEMENTWISE, MAX_DEGREE, constant, poly_optio
 from .selection import Frame
 from .syntax import COMPARISONS, Call, Chain, Constant, Name, Node
 
-_COMPARE = dict(
-    zip(COMPARISONS, (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge))
-)
+_COMPARE = dict(zip(COMPARISONS, (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)))
 
 
 def high(value: Array) -> Array:
@@ -64,9 +62,7 @@ class Evaluator:
     def truth(self, node: Node) -> Array:
         values = high(self.numbers(node))
         if ((values != 0) & (values != 1)).any():
-            raise DataError(
-                f"{node} has to be true or false in every row. Write a comparison, such as x > 0."
-            )
+            raise DataError(f"{node} has to be true or false in every row. Write a comparison, such as x > 0.")
         return values == 1
 
     def value(self, node: Node) -> Any:
@@ -119,9 +115,7 @@ class Evaluator:
             return Labels.of_truth(self._compare(node, _COMPARE[mark], node.first, operand))
         if mark in "&|":
             join = np.logical_and if mark == "&" else np.logical_or
-            return Labels.of_truth(
-                join.reduce([self.truth(node.first), *(self.truth(n) for _, n, _ in node.rest)])
-            )
+            return Labels.of_truth(join.reduce([self.truth(node.first), *(self.truth(n) for _, n, _ in node.rest)]))
         value = self.numbers(node.first)
         if mark == "^" and constant(operand) in range(1, MAX_DEGREE + 1):
             return self.powers(value, int(constant(operand)))[-1]
@@ -138,10 +132,7 @@ class Evaluator:
     def _compare(self, node: Node, compare: Any, left: Node, right: Node) -> Array:
         values = [self.value(left), self.value(right)]
         if all(isinstance(value, Labels | str) for value in values):
-            a, b = (
-                v.lookup(v.names, "") if isinstance(v, Labels) else np.full(self.frame.size, v)
-                for v in values
-            )
+            a, b = (v.lookup(v.names, "") if isinstance(v, Labels) else np.full(self.frame.size, v) for v in values)
             return np.asarray(compare(a, b))
         sides = []
         for side, value in zip((left, right), values):

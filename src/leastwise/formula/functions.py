@@ -75,9 +75,7 @@ def _problem(call: Call, whole_term: bool) -> str | None:
         return f"{name}() has to be a term of its own, on the right of '~'."
     keys = [key for key, _ in call.options]
     if not set(keys) <= set(allowed) or len(set(keys)) < len(keys):
-        return (
-            f"{name}() takes {listed(f'{key}=' for key in allowed) + ', once' if allowed else 'no options'}."
-        )
+        return f"{name}() takes {listed(f'{key}=' for key in allowed) + ', once' if allowed else 'no options'}."
     if name == "poly":
         degree, raw = poly_options(call)
         if not call.arguments or len(call.arguments) + ("degree" in keys) != 2 or not isinstance(raw, bool):

@@ -29,9 +29,7 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> Array:
     """The weights on the coefficients and then a constant, which together sum to zero under the hypothesis."""
     if not isinstance(text, str):
         raise FormulaError(f"A hypothesis must be text such as 'x = 0', not a {type(text).__name__}.")
-    odd = sorted(
-        (n for n in names if n in text and "`" not in n and not n.isidentifier()), key=len, reverse=True
-    )
+    odd = sorted((n for n in names if n in text and "`" not in n and not n.isidentifier()), key=len, reverse=True)
     if odd:  # such names may be written without their backticks
         pattern = rf"`[^`]*`|(?<![\w.])({'|'.join(map(re.escape, odd))})(?![\w.])"
         text = re.sub(pattern, lambda found: f"`{found[1]}`" if found[1] else found[0], text)

@@ -26,9 +26,7 @@ from .terms import Formula, mentioned, parse_formula
 def expand(text: str, source: Source, use: Use) -> Formula:
     """Parse a formula for a source. "." leaves out the response, and columns of weights or folds."""
     left, right = mentioned(text)
-    spelling = {
-        source.resolve(name): name for name in left + right if name != "." and _is_column(name, source)
-    }
+    spelling = {source.resolve(name): name for name in left + right if name != "." and _is_column(name, source)}
     if "." not in right:
         return parse_formula(text)
     apart = {fold(name) for name in (*left, use.weights, use.frequency, use.folds) if name}
@@ -81,9 +79,7 @@ def _learn_state(design: Design, source: Source, head: Batch) -> dict[str, Seque
     """One pass learns all transforms whose arguments can already be computed."""
     formula = design.formula
     nodes = (formula.response, *formula.variables.values(), *formula.offsets)
-    calls = {
-        str(call): call for node in nodes for call in walk(node) if isinstance(call, Call) and is_learnt(call)
-    }
+    calls = {str(call): call for node in nodes for call in walk(node) if isinstance(call, Call) and is_learnt(call)}
     state: dict[str, Sequence[float]] = {}
     reader = Reader(replace(design, levels={}))
     while len(state) < len(calls):
@@ -96,9 +92,7 @@ def _learn_state(design: Design, source: Source, head: Batch) -> dict[str, Seque
     return state
 
 
-def _learn_calls(
-    calls: dict[str, Call], state: dict[str, Any], rows: SourceRows, head: Batch
-) -> dict[str, Any]:
+def _learn_calls(calls: dict[str, Call], state: dict[str, Any], rows: SourceRows, head: Batch) -> dict[str, Any]:
     reader, frequency = rows.reader, rows.design.use.frequency
     frame = reader.frame(head)
     if not frame.size:
@@ -116,16 +110,13 @@ def _learn_calls(
         for text, call in calls.items() if frame.size else ():
             u = (high(evaluator.numbers(call.arguments[0])) - scales[text][0]) / scales[text][1]
             powers = evaluator.powers(u, int(poly_options(call)[0]) if call.function == "poly" else 1)
-            block = Block(
-                [*map(high, powers), u], frame.size, low={j: p[1] for j, p in enumerate(powers) if j}
-            )
+            block = Block([*map(high, powers), u], frame.size, low={j: p[1] for j, p in enumerate(powers) if j})
             block.counts = frame.weights(frequency, True) if frequency else None
             found[text] = Moments.of(block, exact=True)
         return found
 
     return {
-        text: _state(calls[text], *scales[text], moments)
-        for text, moments in rows.reduce_batches(summarise).items()
+        text: _state(calls[text], *scales[text], moments) for text, moments in rows.reduce_batches(summarise).items()
     }
 
 

@@ -24,9 +24,7 @@ class Seen:
 
     def __post_init__(self) -> None:
         if len(self.used) > MAX_LEVELS:
-            raise DataError(
-                f"{self.title} has more than {MAX_LEVELS:,} levels, the limit for a category. {_ADVICE}"
-            )
+            raise DataError(f"{self.title} has more than {MAX_LEVELS:,} levels, the limit for a category. {_ADVICE}")
 
     def merge(self, other: "Seen") -> "Seen":
         declared = self.declared if self.declared == other.declared else ()
@@ -46,9 +44,7 @@ def see(design: Design, evaluator: Evaluator) -> dict[str, Seen]:
     for label in design.levels:
         labels = design.category(evaluator, label)
         used = frozenset(labels.names[code] for code in labels.tally().nonzero()[0])
-        seen[label] = Seen(
-            design.response if label == CLASSES else label, used, labels.names * labels.declared
-        )
+        seen[label] = Seen(design.response if label == CLASSES else label, used, labels.names * labels.declared)
     return seen
 
 
@@ -74,13 +70,9 @@ def review(design: Design, n: int) -> list[Note]:
                 )
             continue
         if (first := reference(node)) not in (None, levels[0]):
-            raise DataError(
-                f"{label} has no level {first!r} in the rows used. It has {listed(map(repr, levels))}."
-            )
+            raise DataError(f"{label} has no level {first!r} in the rows used. It has {listed(map(repr, levels))}.")
         if n >= 20 and len(levels) > 0.9 * n:
-            raise DataError(
-                f"{label} has {len(levels):,} levels in {n:,} rows: nearly one for each. {_ADVICE}"
-            )
+            raise DataError(f"{label} has {len(levels):,} levels in {n:,} rows: nearly one for each. {_ADVICE}")
         if isinstance(node, Name) and len(levels) > 20:
             words = [level for level in levels if numbers_of(Labels.encode([level])) is None]
             if 0 < 2 * len(words) < len(levels):
@@ -93,8 +85,6 @@ def review(design: Design, n: int) -> list[Note]:
             notes.append(Note("one_level", message, warn=True))
         spellings = Counter(level.casefold() for level in levels)
         if alike := [repr(level) for level in levels if spellings[level.casefold()] > 1]:
-            message = (
-                f"{label} has levels that differ only in case, and they are kept apart: {listed(alike)}."
-            )
+            message = f"{label} has levels that differ only in case, and they are kept apart: {listed(alike)}."
             notes.append(Note("levels_differ_in_case", message, warn=True))
     return notes

@@ -48,9 +48,7 @@ class Reader:
         frame.refuse_infinity(suspects)
         for label in self.design.levels if self.skip_unseen else ():
             if label != CLASSES or self.response:
-                frame.drop(
-                    self.design.codes(Evaluator(frame, self.design.state), label, strict=False) < 0, "missing"
-                )
+                frame.drop(self.design.codes(Evaluator(frame, self.design.state), label, strict=False) < 0, "missing")
         return frame
 
     def block(self, frame: Frame) -> Block:
@@ -70,9 +68,7 @@ class Reader:
         for label in self.carry:
             evaluator = Evaluator(frame, design.state)
             known = label in design.levels
-            block.keys[label] = (
-                design.codes(evaluator, label) if known else high(evaluator.numbers(Name(label)))
-            )
+            block.keys[label] = design.codes(evaluator, label) if known else high(evaluator.numbers(Name(label)))
         return block
 
     def __call__(self, batch: Batch) -> Block | None:

@@ -63,9 +63,7 @@ class Frame:
         if count := int(np.count_nonzero(rows)):
             places = self.batch.start + (rows.nonzero()[0] if self.kept is None else self.kept[rows])
             checksum = int(scramble(places).sum()) % 2**48
-            self.tally = self.tally.merge(
-                Tally(**{reason: count}, by_column=by_column or Counter(), checksum=checksum)
-            )
+            self.tally = self.tally.merge(Tally(**{reason: count}, by_column=by_column or Counter(), checksum=checksum))
             self._keep(~rows)
 
     def drop_missing(self, names: Iterable[str]) -> list[str]:
@@ -94,9 +92,7 @@ class Frame:
     def weights(self, name: str, whole: bool) -> Array:
         """A column of weights, or of counts if `whole`."""
         column = self.columns[name]
-        values: Array = (
-            column.lookup([n == "True" for n in column.names], 0) if isinstance(column, Labels) else column
-        )
+        values: Array = column.lookup([n == "True" for n in column.names], 0) if isinstance(column, Labels) else column
         values = np.asarray(values, float)
         bad = (values < 0) | (values != np.rint(values)) if whole else values < 0
         if bad.any():

@@ -65,9 +65,7 @@ def measure(rows: SourceRows, chosen: Measure) -> Any:
 
 def no_rows(tally: Tally | None) -> DataError:
     tally = tally or NONE_LEFT_OUT
-    causes = [
-        f"{name!r} is missing in {counted(count, 'row')}" for name, count in tally.by_column.most_common(5)
-    ]
+    causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in tally.by_column.most_common(5)]
     if tally.weightless:
         causes.append(f"the weight is 0 in {counted(tally.weightless, 'row')}")
     if tally.excluded:
@@ -91,12 +89,7 @@ def _pass(rows: SourceRows, chosen: Measure | None) -> tuple[Tally, int, dict[st
             outgrown.append(True)
         if chosen is None or outgrown:
             frequency = design.use.frequency
-            return (
-                frame.tally,
-                int(frame.weights(frequency, True).sum()) if frequency else frame.size,
-                seen,
-                None,
-            )
+            return (frame.tally, int(frame.weights(frequency, True).sum()) if frequency else frame.size, seen, None)
         moments = chosen.take(reader.block(frame), chosen.exact)
         return frame.tally, moments.n, seen, moments
 
@@ -106,9 +99,7 @@ def _pass(rows: SourceRows, chosen: Measure | None) -> tuple[Tally, int, dict[st
             frame = reader.frame(batch, trust=True)
             if frame.kept is None and (moments := chosen.take(reader.block(frame), chosen.exact)).finite:
                 return frame.tally, moments.n, {}, moments
-        return reduce(
-            merge, (carefully(batch.part(i, i + most_rows)) for i in range(0, batch.size, most_rows))
-        )
+        return reduce(merge, (carefully(batch.part(i, i + most_rows)) for i in range(0, batch.size, most_rows)))
 
     scale *= 8 if design.plain and rows.source.size else 1
     tally, n, seen, moments = rows.reduce_batches(summarise, scale) or (NONE_LEFT_OUT, 0, None, None)

@@ -28,11 +28,7 @@ class Name:
     at: int = 0
 
     def __str__(self) -> str:
-        return (
-            self.name
-            if self.name == "." or re.fullmatch(r"\.?[^\W\d][\w.]*", self.name)
-            else f"`{self.name}`"
-        )
+        return self.name if self.name == "." or re.fullmatch(r"\.?[^\W\d][\w.]*", self.name) else f"`{self.name}`"
 
 
 @dataclass(frozen=True)
@@ -112,13 +108,10 @@ class Parser:
         if not isinstance(text, str):
             raise FormulaError(f"Expected text such as 'y ~ x', not a {type(text).__name__}.")
         if len(text) > MAX_LENGTH:
-            raise FormulaError(
-                f"The formula has more than {MAX_LENGTH:,} characters. Use '.' for all columns."
-            )
+            raise FormulaError(f"The formula has more than {MAX_LENGTH:,} characters. Use '.' for all columns.")
         self.text, self._next, self._depth = text, 0, 0
         self._tokens = [
-            _Token(kind := str(found.lastgroup), found[kind], found.start(kind))
-            for found in _TOKEN.finditer(text)
+            _Token(kind := str(found.lastgroup), found[kind], found.start(kind)) for found in _TOKEN.finditer(text)
         ]
 
     def _peek(self, ahead: int = 0) -> _Token:
@@ -169,9 +162,7 @@ class Parser:
 
     def _signed(self) -> Node:
         token, following = self._peek(), self._peek(1)
-        spelt_not = token[:2] == ("name", "not") and (
-            following.kind in ("name", "quoted") or following.text == "("
-        )
+        spelt_not = token[:2] == ("name", "not") and (following.kind in ("name", "quoted") or following.text == "(")
         self._next += spelt_not
         if spelt_not or self.accept("!"):
             return Call("!", (self.expression(2),), (), token.at)

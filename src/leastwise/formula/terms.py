@@ -26,9 +26,7 @@ class Formula:
     @lazy
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
-        return tuple(
-            dict.fromkeys(n for node in (*self.variables.values(), *self.offsets) for n in names_in(node))
-        )
+        return tuple(dict.fromkeys(n for node in (*self.variables.values(), *self.offsets) for n in names_in(node)))
 
     @lazy
     def only_labels(self) -> frozenset[str]:
@@ -36,9 +34,7 @@ class Formula:
         inside: set[str] = set()
         outside: set[str] = set()
         for node in (self.response, *self.variables.values(), *self.offsets):
-            plain = (
-                isinstance(node, Call) and node.function in CATEGORIES and isinstance(node.arguments[0], Name)
-            )
+            plain = isinstance(node, Call) and node.function in CATEGORIES and isinstance(node.arguments[0], Name)
             (inside if plain else outside).update(names_in(node))
         return frozenset(inside - outside)
 
@@ -121,9 +117,7 @@ class _Expansion:
         terms = self.terms(node.first, adding)
         for mark, operand, at in node.rest:
             if mark == "|":
-                raise error_at(
-                    self.text, at, "'|' is kept for absorbed fixed effects. Add the term as C(column)."
-                )
+                raise error_at(self.text, at, "'|' is kept for absorbed fixed effects. Add the term as C(column).")
             if mark not in "+-*/:":
                 raise error_at(self.text, at, "Put a condition in I(), as in I(age >= 65).")
             other = self.terms(operand, adding != (mark == "-"))

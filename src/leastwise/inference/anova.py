@@ -58,9 +58,7 @@ class Tester:
                 kept.append(i)
                 continue
             mix = np.linalg.lstsq(balanced[kept].T, row)[0]
-            if abs(mix @ excess[kept] - excess[i]) > 1e-9 * (
-                np.abs(mix) @ np.abs(excess[kept]) + abs(excess[i])
-            ):
+            if abs(mix @ excess[kept] - excess[i]) > 1e-9 * (np.abs(mix) @ np.abs(excess[kept]) + abs(excess[i])):
                 raise OptionError(f"Hypothesis {i + 1} contradicts those before it.")
         basis, triangle = np.linalg.qr((weights[kept] @ self.factor.root).T)
         return self.covariance.wald(basis.T, np.linalg.solve(triangle.T, excess[kept]))

@@ -56,9 +56,7 @@ class Covariance:
     def _sees(self, directions: Array) -> Array:
         if self.blind is None:
             return np.ones(len(directions), bool)
-        return np.asarray(
-            np.abs(directions @ self.blind.T).max(axis=1) <= 1e-7 * np.linalg.norm(directions, axis=1)
-        )
+        return np.asarray(np.abs(directions @ self.blind.T).max(axis=1) <= 1e-7 * np.linalg.norm(directions, axis=1))
 
     def variances(self, directions: Array) -> Array:
         """The variance along each row; NaN where there is no usable estimate."""

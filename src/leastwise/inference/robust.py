@@ -35,9 +35,7 @@ def heteroskedastic(rows: Rows, lens: Lens, kind: str) -> Robust:
     fit, notes = lens.goodness, []
     if full:
         outcome = "have no standard error" if power else "have standard errors that are too small"
-        message = (
-            f"Leverage is 1 in row{'s' * (len(full) > 1)} {listed(full)}, so terms that rest on it {outcome}."
-        )
+        message = f"Leverage is 1 in row{'s' * (len(full) > 1)} {listed(full)}, so terms that rest on it {outcome}."
         notes.append(Note("full_leverage", message, warn=True))
     blind = np.array([row / np.linalg.norm(row) for row in directions]) if power and full else None
     scale = fit.n / fit.df_resid if kind == "hc1" else 1.0
@@ -58,9 +56,7 @@ def clustered(rows: Rows, lens: Lens, names: list[str]) -> Robust:
     counts = tuple(lines.shape[1] for lines in sums[: len(names)])
     fewest, name = min(zip(counts, names))
     if fewest < 2:
-        raise DataError(
-            f"Clustered errors need at least two clusters, but {name!r} has one value in the rows used."
-        )
+        raise DataError(f"Clustered errors need at least two clusters, but {name!r} has one value in the rows used.")
     parts = [lines @ lines.T * (lines.shape[1] / (lines.shape[1] - 1)) for lines in sums]
     middle = (sum(parts[:2]) - sum(parts[2:])) * ((fit.n - 1) / fit.df_resid)
     message = f"{name!r} has only {fewest} clusters. Below about {FEW_CLUSTERS}, clustered errors tend to be too small."

@@ -11,9 +11,7 @@ from ..solvers.newton import Newton
 from ..solvers.penalties import ElasticNet, GaussianPrior, Penalty, is_smooth
 from ..solvers.sgd import SGD
 
-SOLVERS: dict[str, Any] = {
-    kind.name: kind for kind in (GradientDescent, SGD, AdaGrad, Newton, CoordinateDescent)
-}
+SOLVERS: dict[str, Any] = {kind.name: kind for kind in (GradientDescent, SGD, AdaGrad, Newton, CoordinateDescent)}
 
 
 def choose_penalty(penalty: Any) -> Penalty | None:

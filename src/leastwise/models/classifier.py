@@ -91,9 +91,7 @@ class Classifier(Result):
         """A label for each row of `new`; None where a predictor is missing."""
         rows, rule = self._open(new, unseen), self._rule
         reader = rows.reader
-        codes = rows.reduce_batches(lambda batch: [class_codes(rule, reader(batch), batch)]) or [
-            np.empty(0, int)
-        ]
+        codes = rows.reduce_batches(lambda batch: [class_codes(rule, reader(batch), batch)]) or [np.empty(0, int)]
         codes = np.concatenate(codes)
         return np.array([*self.classes, None] if (codes < 0).any() else self.classes)[codes]
 

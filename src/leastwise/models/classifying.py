@@ -7,16 +7,7 @@ import numpy as np
 
 from ..data.columns import Labels, number_label
 from ..data.memory import Attached
-from ..errors import (
-    DataError,
-    Note,
-    OptionError,
-    issue,
-    listed,
-    require_choice,
-    require_count,
-    require_number,
-)
+from ..errors import DataError, Note, OptionError, issue, listed, require_choice, require_count, require_number
 from ..formula.design import CLASSES, Design
 from ..formula.evaluate import numbers_of
 from ..formula.rows import SourceRows
@@ -62,19 +53,14 @@ def classify(
     require_count("seed", seed, 0)
     penalty = choose_penalty(penalty)
     chosen = choose_solver(solver, penalty)
-    parsed, use, source = open_model(
-        formula, data, intercept, weights=weights, frequency=frequency, subset=subset
-    )
+    parsed, use, source = open_model(formula, data, intercept, weights=weights, frequency=frequency, subset=subset)
     if parsed.offsets:
         raise OptionError("A classifier takes no offset().")
     rows, held_out, notes = rows_of(parsed, use, source, classes=True), None, []
     if train_fraction is not None:
         require_number("train_fraction", train_fraction, 0, 1, ends="()")
         found = survey(rows, lambda _: None)
-        source, notes = (
-            Attached(source, {_TRAINING: _split(found.rows, train_fraction, seed)}),
-            left_out(found.tally),
-        )
+        source, notes = (Attached(source, {_TRAINING: _split(found.rows, train_fraction, seed)}), left_out(found.tally))
         mask = f"({use.subset}) & `{_TRAINING}` == " if use.subset else f"`{_TRAINING}` == "
         rows, held_out = rows_of(parsed, replace(use, subset=f"{mask}1"), source, classes=True), f"{mask}0"
     training = gather(rows, penalty is not None, chosen is not None)
@@ -96,9 +82,7 @@ def classify(
         "approximate",
         *(("dropped_rows", "zero_weights", "subset") if held_out else ()),
     }
-    notes += [
-        note for note in dict.fromkeys(n for fit in fits for n in fit.notes) if note.code not in passed_over
-    ]
+    notes += [note for note in dict.fromkeys(n for fit in fits for n in fit.notes) if note.code not in passed_over]
     if centroids is not None and count > 2:
         notes += _order_note(training, classes, centroids, train.accuracy, penalty)
     issue(notes)
@@ -114,9 +98,7 @@ def _split(rows: SourceRows, fraction: float, seed: int) -> Array:
         own = places[codes == code]
         mask[own[np.argsort(scramble(own, seed))[: max(1, int(fraction * len(own) + 0.5))]]] = 1
     if mask.sum() == len(places):
-        raise DataError(
-            f"train_fraction={fraction} leaves none of the {len(places):,} rows to test on. Lower it."
-        )
+        raise DataError(f"train_fraction={fraction} leaves none of the {len(places):,} rows to test on. Lower it.")
     return mask
 
 
@@ -127,11 +109,7 @@ def _labels(rows: SourceRows) -> list[Any]:
     if set(levels) == {"False", "True"}:
         kind = "truth"
     elif numbers and np.isfinite(numbers).all():
-        head = (
-            rows.source.head({response.name: "key"})
-            if isinstance(response, Name) and rows.source.typed
-            else None
-        )
+        head = rows.source.head({response.name: "key"}) if isinstance(response, Name) and rows.source.typed else None
         if not (head and isinstance(next(iter(head.columns.values())), Labels)):
             canonical = [number_label(number) for number in numbers] == list(levels)
             kind = (
@@ -153,9 +131,7 @@ def _for_target(training: Training, target: int) -> Training:
         responses = len(design.class_codes) + 1
         block = replace(block, panels=[*block.panels[:-responses], block.panels[target - responses]])
     moments = moments and moments.select([*range(width), width + target])
-    return replace(
-        training, design=design, rows=training.rows.reading(design=design), moments=moments, block=block
-    )
+    return replace(training, design=design, rows=training.rows.reading(design=design), moments=moments, block=block)
 
 
 def _centroids(rows: SourceRows, coef: Array) -> Array:

@@ -95,15 +95,11 @@ def compare(
             tests.append(NestedTest(small, large, test.f, test.df, test.df_resid, test.p, larger.errors.kind))
             notes += why_undefined(larger, {f"{large} against {small}": test})
         else:
-            notes.append(
-                Note("not_nested", f"No F test between {small} and {large}: they are not known to be nested.")
-            )
+            notes.append(Note("not_nested", f"No F test between {small} and {large}: they are not known to be nested."))
     every = list(dict.fromkeys(term for fit in fits for term in fit.terms))
     hidden = _matching(drop, every, fits)
     terms = [term for term in (every if keep is None else _matching(keep, every, fits)) if term not in hidden]
-    aic, bic = (
-        tuple(getattr(fit, name) + shift for fit, shift in zip(fits, shifts)) for name in ("aic", "bic")
-    )
+    aic, bic = (tuple(getattr(fit, name) + shift for fit, shift in zip(fits, shifts)) for name in ("aic", "bic"))
     issue(note for note in notes if note.code != "undefined_test")
     return Comparison(names, fits, tuple(terms), aic, bic, tuple(tests), bool(stars), tuple(notes))
 
@@ -157,16 +153,14 @@ def _jacobians(fits: Sequence[Fit]) -> tuple[list[float], list[Note]]:
         log_base = {"log2": math.log(2), "log10": math.log(10)}.get(design.log_response or "", 1.0)
         plain.add(label_of(node.arguments[0] if design.log_response and isinstance(node, Call) else node))
         shifts.append(
-            2 * (log_base * _sum_of_response(fit) + fit.n * math.log(log_base))
-            if design.log_response
-            else 0.0
+            2 * (log_base * _sum_of_response(fit) + fit.n * math.log(log_base)) if design.log_response else 0.0
         )
     if len(plain) > 1 or any(map(math.isnan, shifts)):
-        message = (
-            "The responses differ, so AIC and BIC cannot rank these models, and R-squared cannot either."
-        )
+        message = "The responses differ, so AIC and BIC cannot rank these models, and R-squared cannot either."
         return [NAN] * len(fits), [Note("different_responses", message, warn=True)]
-    message = f"AIC and BIC include the Jacobian, which puts all on the scale of {plain.pop()}. R-squared is not comparable."
+    message = (
+        f"AIC and BIC include the Jacobian, which puts all on the scale of {plain.pop()}. R-squared is not comparable."
+    )
     return shifts, [Note("jacobian", message)]
 
 

@@ -44,9 +44,7 @@ class DegreeChoice(Result):
         require_choice("rule", rule, ["min", "1se"])
         design, degree = self._rows.design, self.degree_min if rule == "min" else self.degree_1se
         formula, use = _with_degree(design.formula, self.variable, degree), replace(design.use, folds=None)
-        return finish(
-            prepare(gather(rows_of(formula, use, self._rows.source.reopen()), False, False), None), None
-        )
+        return finish(prepare(gather(rows_of(formula, use, self._rows.source.reopen()), False, False), None), None)
 
     def plot(self) -> "Figure":
         from ..present.selection_plots import degree_figure
@@ -95,9 +93,7 @@ def choose_degree(
         formula, data, None, weights=weights, frequency=frequency, subset=subset, folds=keys
     )
     if variable not in parsed.variables:
-        raise OptionError(
-            f"{variable!r} is not a variable of {parsed.text!r}. Write it plainly, as in 'y ~ x + z'."
-        )
+        raise OptionError(f"{variable!r} is not a variable of {parsed.text!r}. Write it plainly, as in 'y ~ x + z'.")
     alone = rows_of(parse_formula(f"{parsed.response} ~ {parsed.variables[variable]}"), use, source)
     if alone.design.levels or alone.design.width > 1:
         raise OptionError(f"{variable!r} has to be one numeric variable to take a degree.")
@@ -105,20 +101,14 @@ def choose_degree(
     folded = fold_up(rows_of(_with_degree(parsed, variable, most), use, source), dealer, penalised=False)
     design, label = folded.training.design, f"poly({parsed.variables[variable]}, {most})"
     powers = np.array(
-        [
-            max((int(v) for p, v in cell if p.label == label), default=1)
-            for t in design.terms
-            for cell in t.cells()
-        ]
+        [max((int(v) for p, v in cell if p.label == label), default=1) for t in design.terms for cell in t.cells()]
     )
 
     def fits(moments: Moments) -> Array:
         table = np.zeros((most, design.width + 1))
         for degree, row in enumerate(table, start=1):
             columns = np.flatnonzero(powers <= degree)
-            row[np.r_[0, columns + 1]] = factorise(
-                moments.select([*columns, design.width]), design.intercept
-            ).coef[0]
+            row[np.r_[0, columns + 1]] = factorise(moments.select([*columns, design.width]), design.intercept).coef[0]
         return table
 
     assert folded.moments
@@ -126,6 +116,4 @@ def choose_degree(
     best, simple = choose(mean, error)
     issue(notes := folded.training.notes)
     rows = SourceRows(source, replace(alone.reader, design=replace(alone.design, formula=parsed)))
-    return DegreeChoice(
-        parsed.text, variable, np.arange(1, most + 1), mean, error, best + 1, simple + 1, notes, rows
-    )
+    return DegreeChoice(parsed.text, variable, np.arange(1, most + 1), mean, error, best + 1, simple + 1, notes, rows)

@@ -43,11 +43,7 @@ class Checks(Result):
         record: dict[str, Any] = {}
         for name, found in vars(self).items():
             if isinstance(found, Finding):
-                numbers = (
-                    {}
-                    if name in ("collinearity", "influence")
-                    else {"statistic": found.statistic, "p": found.p}
-                )
+                numbers = {} if name in ("collinearity", "influence") else {"statistic": found.statistic, "p": found.p}
                 record[name] = {
                     "test": found.test,
                     **numbers,
@@ -74,24 +70,18 @@ def least_squares(fit: Fit) -> tuple[Fit, list[Note]]:
     if fit.penalty is None and fit.solver.name == "direct":
         return fit, []
     if not fit._moments or fit.n <= fit._design.width + 1:
-        raise OptionError(
-            "Checks need a least-squares fit, and this model's data is too wide or sparse for one."
-        )
+        raise OptionError("Checks need a least-squares fit, and this model's data is too wide or sparse for one.")
     training = Training(fit._design, fit._rows, fit._moments, None, fit.n_dropped, fit._checksum, ())
     twin = finish(prepare(training, None), None)
     if fit.penalty is None:
         return replace(twin, _covariance=fit._covariance) if fit.errors.robust else twin, []
-    return twin, [
-        Note("unpenalised", "These are the checks of the same terms fitted without the penalty.", warn=True)
-    ]
+    return twin, [Note("unpenalised", "These are the checks of the same terms fitted without the penalty.", warn=True)]
 
 
 def _in_order(rows: SourceRows, order: Any) -> SourceRows:
     use, arrays = use_of(order=order)
     source = Attached(rows.source, arrays) if arrays else rows.source
-    return replace(rows, source=source).reading(
-        design=with_use(rows.design, replace(rows.design.use, order=use.order))
-    )
+    return replace(rows, source=source).reading(design=with_use(rows.design, replace(rows.design.use, order=use.order)))
 
 
 def check(fit: Fit, data: Any, order: Any) -> Checks:

@@ -65,9 +65,7 @@ def prepare(training: Training, penalty: Penalty | None) -> Setting:
     if moments and is_smooth(penalty):
         ridge = _ridge(training, penalty) if penalty else None
         factor = factorise(moments, intercept, ridge)
-        doubt = error_ratio(
-            moments, factor, intercept, moments.residual_sum(factor.coef) if penalty else factor.rss
-        )
+        doubt = error_ratio(moments, factor, intercept, moments.residual_sum(factor.coef) if penalty else factor.rss)
     if moments and not intercept:
         distance = distance_to_constant(moments)
         centred, doubt = distance < 1e-9, np.inf if 0 < distance < 1e-9 and training.can_sharpen else doubt
@@ -75,12 +73,7 @@ def prepare(training: Training, penalty: Penalty | None) -> Setting:
     if doubt > 1 and training.can_sharpen:
         sharper = prepare(training.sharpened(), penalty)
         return Setting(
-            sharper.training,
-            penalty,
-            sharper.factor,
-            sharper.ridge,
-            sharper.centred,
-            (*notes, *sharper.notes),
+            sharper.training, penalty, sharper.factor, sharper.ridge, sharper.centred, (*notes, *sharper.notes)
         )
     if doubt > 100:
         notes.append(remarks.imprecise(doubt, training.rows is not None))
@@ -91,11 +84,7 @@ def _ridge(training: Training, penalty: Penalty) -> Array:
     """What an L2 penalty adds to the diagonal of X'WX."""
     profile, net = training.profile, as_elastic_net(penalty, training.profile.n)
     factors = penalty_factors(training.design, net.penalty_factor)
-    sizes = (
-        profile.spread(training.design.intercept)[:-1] ** 2
-        if net.standardize
-        else np.ones(training.design.width)
-    )
+    sizes = profile.spread(training.design.intercept)[:-1] ** 2 if net.standardize else np.ones(training.design.width)
     return np.asarray(profile.weight * net.alpha * sizes * (1.0 if factors is None else factors))
 
 
@@ -109,9 +98,7 @@ def _most_evident(training: Training) -> tuple[GaussianPrior, Note]:
     alpha, at_end = spectrum.most_evident(n - training.design.intercept)
     message = f"lambda = {alpha * n:.6g} maximises the evidence."
     if at_end:
-        message = (
-            f"The evidence has no peak: it rises toward lambda = {alpha * n:.3g}, the end of the search."
-        )
+        message = f"The evidence has no peak: it rises toward lambda = {alpha * n:.3g}, the end of the search."
     return GaussianPrior(alpha * n), Note("evidence", message, warn=at_end)
 
 
@@ -119,9 +106,7 @@ def estimate(setting: Setting, solver: Solver | None) -> tuple[Estimate, list[No
     factor, penalty, training = setting.factor, setting.penalty, setting.training
     if solver is None and factor:
         rss = factor.rss if penalty is None else _rss(training, factor.coef)
-        return Estimate(
-            factor.coef, _goodness(setting, rss, None), penalty, Convergence("direct", 1, True), factor
-        ), []
+        return Estimate(factor.coef, _goodness(setting, rss, None), penalty, Convergence("direct", 1, True), factor), []
     problem = setting.problem()
     if solver and solver.stochastic:
         problem = with_rows(problem, training, solver.name)
@@ -145,9 +130,7 @@ def estimate(setting: Setting, solver: Solver | None) -> tuple[Estimate, list[No
     goodness = _goodness(setting, rss, (problem, point.coef))
     converged, notes = _judge(run, problem, factor, goodness, name, solver)
     gap = None if problem.smooth else max(problem.gap(point), 0.0)
-    variances = (
-        _unit_variances(problem, training) if isinstance(penalty, GaussianPrior) and not factor else None
-    )
+    variances = _unit_variances(problem, training) if isinstance(penalty, GaussianPrior) and not factor else None
     history = run.history if solver else None
     return Estimate(
         coef, goodness, penalty, Convergence(name, count, converged, gap), factor, history, variances
@@ -166,9 +149,7 @@ def _judge(
     excess = problem.excess(run.point.coef, best)
     if excess > 0.01 * best.objective + 1e-5:
         return False, [remarks.stalled(name, excess / max(best.objective, 1e-300))]
-    distance = (
-        (max(excess, 0.0) / run.point.objective * goodness.df_resid) ** 0.5 if goodness.variance > 0 else 0.0
-    )
+    distance = (max(excess, 0.0) / run.point.objective * goodness.df_resid) ** 0.5 if goodness.variance > 0 else 0.0
     return True, [remarks.approximate(name, distance)] if distance > 0.01 else []
 
 
@@ -182,9 +163,7 @@ def _total(setting: Setting) -> float:
     if not setting.centred:
         return float(profile.squares[-1] + profile.weight * profile.mean[-1] ** 2)
     return (
-        float(profile.squares[-1])
-        if profile.squares[-1] > profile.weight * (4 * EPS * profile.mean[-1]) ** 2
-        else 0.0
+        float(profile.squares[-1]) if profile.squares[-1] > profile.weight * (4 * EPS * profile.mean[-1]) ** 2 else 0.0
     )
 
 

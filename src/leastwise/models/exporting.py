@@ -20,28 +20,17 @@ Job = Callable[[Batch], tuple[list[Any], Doubts | None]]
 
 
 def export(
-    model: Fit | Classifier,
-    data: Any,
-    output: str | IO[bytes],
-    interval: str | None,
-    level: float,
-    **options: Any,
+    model: Fit | Classifier, data: Any, output: str | IO[bytes], interval: str | None, level: float, **options: Any
 ) -> tuple[Note, ...]:
     """Write the columns row, prediction and, with an interval, low and high. `options` are those of `predict_interval`."""
     import pyarrow as pa
 
     parquet = isinstance(output, str) and output.lower().endswith((".parquet", ".pq"))
-    if (
-        isinstance(output, str)
-        and not parquet
-        and os.path.splitext(output)[1].lower() not in (".csv", ".txt", "")
-    ):
+    if isinstance(output, str) and not parquet and os.path.splitext(output)[1].lower() not in (".csv", ".txt", ""):
         raise OptionError(f"Predictions are written as .csv or .parquet, not as {output}.")
     if isinstance(model, Classifier):
         if interval or options["back_transform"] or options["weights"]:
-            raise OptionError(
-                "A classifier predicts labels, so it takes no --interval, --back-transform or --weights."
-            )
+            raise OptionError("A classifier predicts labels, so it takes no --interval, --back-transform or --weights.")
         rows, rule = model._open(data, options["unseen"]), model._rule
         labels = pa.array([label if parquet else _inert(label) for label in model.classes])
         schema = [("prediction", labels.type)]
@@ -69,11 +58,7 @@ def export(
 
 def _inert(label: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{label}"
-        if isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else label
-    )
+    return f"'{label}" if isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r")) else label
 
 
 class _Stream:
@@ -86,9 +71,7 @@ class _Stream:
 
         def work(batch: Batch) -> tuple[Any, Doubts | None]:
             columns, doubts = self._job(batch)
-            return convert(
-                pa.table([np.arange(batch.size) + batch.start + 1, *columns], schema=self._schema)
-            ), doubts
+            return convert(pa.table([np.arange(batch.size) + batch.start + 1, *columns], schema=self._schema)), doubts
 
         with serial_blas():
             for table, doubts in ordered_map(work, self._rows.batches()):

@@ -252,13 +252,7 @@ class Fit(Result):
         report(self, path, data, command)
 
     def update(
-        self,
-        new: Any,
-        y: Any = None,
-        *,
-        weights: Any = None,
-        frequency: Any = None,
-        errors: str | None = None,
+        self, new: Any, y: Any = None, *, weights: Any = None, frequency: Any = None, errors: str | None = None
     ) -> "Fit":
         """The fit of all rows so far and these. A fit with robust errors needs errors="classical"."""
         from .updating import update
@@ -277,9 +271,7 @@ class Fit(Result):
 
     def _record(self) -> dict[str, Any]:
         names = "formula errors n n_dropped df_resid rss mse sigma r_squared adj_r_squared f f_p log_likelihood aic bic"
-        record = {
-            name: getattr(self, name) for name in [*names.split(), "level", "coefficients", "solver", "notes"]
-        }
+        record = {name: getattr(self, name) for name in [*names.split(), "level", "coefficients", "solver", "notes"]}
         penalty, use = self.penalty, self._design.use
         described: dict[str, Any] | None = penalty and {"name": type(penalty).__name__, **vars(penalty)}
         if described and not isinstance(penalty, GaussianPrior):

@@ -85,9 +85,7 @@ def _wanted(errors: Any, clustered: bool, lags: int | None, counted: bool, penal
     if kind == "hac" and counted:
         raise OptionError("HAC errors need one row for each period, so they cannot be used with frequency=.")
     if penalty and kind != "classical":
-        raise OptionError(
-            "A penalised fit has no robust standard errors. Leave out the penalty, or the errors."
-        )
+        raise OptionError("A penalised fit has no robust standard errors. Leave out the penalty, or the errors.")
     return Wanted(kind, lags)
 
 
@@ -98,9 +96,7 @@ def finish(setting: Setting, solver: Solver | None, wanted: Wanted = CLASSICAL, 
     notes += remarks.on_columns(training.design, training.profile, found.factor, penalty is not None)
     notes += remarks.on_fit(training.design, goodness)
     kind = "posterior" if isinstance(penalty, GaussianPrior) else "none" if penalty else "classical"
-    if kind != "none" and not (
-        found.convergence.converged and (found.factor or found.unit_variances is not None)
-    ):
+    if kind != "none" and not (found.convergence.converged and (found.factor or found.unit_variances is not None)):
         kind = "none"
         if found.convergence.converged:
             notes.append(Note("no_errors", "The problem is too wide for standard errors to be computed."))
@@ -111,9 +107,7 @@ def finish(setting: Setting, solver: Solver | None, wanted: Wanted = CLASSICAL, 
         return result
     covariance, more = _robust(result, wanted)
     result = Fit(*parts, covariance, training.dropped, training.checksum, level, result.notes)
-    return Fit(
-        *parts, covariance, training.dropped, training.checksum, level, (*notes, *more, *_undefined(result))
-    )
+    return Fit(*parts, covariance, training.dropped, training.checksum, level, (*notes, *more, *_undefined(result)))
 
 
 def _robust(fit: Fit, wanted: Wanted) -> tuple[Covariance, list[Note]]:
@@ -131,12 +125,10 @@ def _robust(fit: Fit, wanted: Wanted) -> tuple[Covariance, list[Note]]:
 def _undefined(fit: Fit) -> list[Note]:
     notes, kind = [], fit.errors.kind
     if (lost := np.flatnonzero(np.isnan(fit.std_error) & ~np.isnan(fit.coef))).size:
-        cause = (
-            "rests on a row of leverage 1"
-            if fit._covariance.blind is not None
-            else "comes out as zero or negative"
+        cause = "rests on a row of leverage 1" if fit._covariance.blind is not None else "comes out as zero or negative"
+        message = (
+            f"The {kind} errors of {listed(fit.terms[j] for j in lost)} cannot be estimated: the variance {cause}."
         )
-        message = f"The {kind} errors of {listed(fit.terms[j] for j in lost)} cannot be estimated: the variance {cause}."
         notes.append(Note("undefined_errors", message, warn=True))
     if fit._overall.df and np.isnan(fit.f):
         message = f"The F test is undefined: the {kind} covariance lacks the rank for {fit._overall.df} restrictions."

@@ -33,18 +33,14 @@ def fold_plan(cv: Any, groups: Any, seed: int) -> tuple[Dealer, Any]:
             raise OptionError("cv= already gives each row's fold, so groups= has no part. Leave one out.")
         return Dealer(None, seed), cv
     if not isinstance(cv, Integral) or int(cv) < 2:
-        raise OptionError(
-            f"cv must be a number of folds from 2 up, or a fold label for each row, not {cv!r}."
-        )
+        raise OptionError(f"cv must be a number of folds from 2 up, or a fold label for each row, not {cv!r}.")
     return Dealer(int(cv), seed), groups
 
 
 def _fold_moments(dealer: Dealer, block: Block, exact: bool) -> FoldMoments:
     folds = dealer.split(block)
     if len(folds) * block.width**2 > _MOST_CELLS:
-        raise OptionError(
-            f"{len(folds):,} folds of {block.width - 1:,} columns are too many to hold. Use fewer folds."
-        )
+        raise OptionError(f"{len(folds):,} folds of {block.width - 1:,} columns are too many to hold. Use fewer folds.")
     return FoldMoments({fold: Moments.of(block.take(rows), exact) for fold, rows in folds.items()})
 
 
@@ -67,19 +63,14 @@ class Folded:
         """For each fold, a way to get all the other rows."""
         if self.moments:
             return [partial(merge, moments, None) for moments in self.moments.training()]
-        return [
-            partial(self.block.take, np.delete(np.arange(self.block.size), rows))
-            for rows in self.rows_by_fold
-        ]
+        return [partial(self.block.take, np.delete(np.arange(self.block.size), rows)) for rows in self.rows_by_fold]
 
     def curve(self, coefs: list[Array]) -> tuple[Array, Array]:
         """From a table of coefficients for each fold. As in cv.glmnet, folds under three rows count row by row."""
         by_row = self.training.profile.n < 3 * len(coefs)
         if self.moments and not by_row:
             held = self.moments.held_out
-            return curve(
-                np.array(list(map(mean_squared_errors, held, coefs))), np.array([m.weight for m in held])
-            )
+            return curve(np.array(list(map(mean_squared_errors, held, coefs))), np.array([m.weight for m in held]))
         errors, weights = [], []
         for rows, table in zip(self.rows_by_fold, coefs):
             block = self.block.take(rows)
@@ -107,15 +98,11 @@ def fold_up(rows: SourceRows, dealer: Dealer, penalised: bool) -> Folded:
     sizes = [part.n for part in moments.held_out] if moments else [len(part) for part in folded.rows_by_fold]
     if dealer.folds is None:
         if found.tally.missing + found.tally.weightless + found.tally.excluded:
-            _refuse_empty_folds(
-                rows, set(moments.folds if moments else np.unique(dealer(folded.block)).tolist())
-            )
+            _refuse_empty_folds(rows, set(moments.folds if moments else np.unique(dealer(folded.block)).tolist()))
         if len(sizes) < 2:
             raise DataError("All rows have the same fold label. Cross-validation needs at least two folds.")
     elif len(sizes) < dealer.folds or 2 * min(sizes) < max(sizes):
-        keys, (counts,) = rows.reduce(
-            lambda block: KeyedSums.of(Dealer.keys(block), np.ones((1, block.size)))
-        ).totals()
+        keys, (counts,) = rows.reduce(lambda block: KeyedSums.of(Dealer.keys(block), np.ones((1, block.size)))).totals()
         if len(keys) < dealer.folds:
             what = counted(len(keys), "group" if rows.design.use.folds else "row")
             raise OptionError(f"cv={dealer.folds} asks for more folds than the {what}. Use fewer folds.")
@@ -132,12 +119,7 @@ def _refuse_empty_folds(rows: SourceRows, used: set[int]) -> None:
         column = batch.columns[name][~is_missing(batch.columns[name])]
         keys, places = np.unique(key_of(column), return_index=True)
         lost = [place for key, place in zip(keys.tolist(), places) if key not in used]
-        return [
-            column.names[column.codes[i]] if isinstance(column, Labels) else number_label(column[i])
-            for i in lost
-        ]
+        return [column.names[column.codes[i]] if isinstance(column, Labels) else number_label(column[i]) for i in lost]
 
     if empty := rows.source.reduce({name: rows.design.roles[name]}, 1 << 20, unused, merge):
-        raise DataError(
-            f"Fold {listed(sorted(set(empty)))} is empty once unusable rows are dropped. Relabel its rows."
-        )
+        raise DataError(f"Fold {listed(sorted(set(empty)))} is empty once unusable rows are dropped. Relabel its rows.")

@@ -41,11 +41,7 @@ def _ways(cluster: Any) -> list[Any]:
         cluster = [cluster[name] for name in cluster.columns]
     elif getattr(cluster, "ndim", 1) == 2:
         cluster = list(cluster.T)
-    if (
-        not isinstance(cluster, list | tuple)
-        or len(cluster) > 5
-        or not all(hasattr(c, "__len__") for c in cluster)
-    ):
+    if not isinstance(cluster, list | tuple) or len(cluster) > 5 or not all(hasattr(c, "__len__") for c in cluster):
         return [cluster]
     if len(cluster) > 2:
         raise OptionError(f"cluster= takes one or two columns, not {len(cluster)}.")
@@ -80,14 +76,10 @@ def open_model(formula: Any, data: Any, intercept: bool | None, **given: Any) ->
     require_choice("intercept", intercept, [True, False, None])
     use, arrays = use_of(**given)
     if data is None:
-        raise DataError(
-            "Give a formula and data, as in fit('y ~ x', 'file.csv'), or arrays, as in fit(X, y)."
-        )
+        raise DataError("Give a formula and data, as in fit('y ~ x', 'file.csv'), or arrays, as in fit(X, y).")
     if not isinstance(formula, str):
         if isinstance(data, str):
-            raise DataError(
-                "The formula comes first, as in fit('y ~ x', data). With X first, y must be its values."
-            )
+            raise DataError("The formula comes first, as in fit('y ~ x', data). With X first, y must be its values.")
         arrays[RESPONSE], data = data, formula
         if not is_table(data):
             return matrix_formula(intercept is not False), use, beside(data, arrays, [], matrix=True)
@@ -103,9 +95,7 @@ def rows_of(formula: Formula, use: Use, source: Source, classes: bool = False) -
     return SourceRows(source, Reader(sketch(formula, use, source, classes)))
 
 
-def open_new(
-    design: Design, data: Any, y: Any, response: bool, use: Use, arrays: dict[str, Any]
-) -> SourceRows:
+def open_new(design: Design, data: Any, y: Any, response: bool, use: Use, arrays: dict[str, Any]) -> SourceRows:
     """More rows for a model that is already learnt. For a model of arrays, `data` is X or a pair (X, y)."""
     if (
         design.from_arrays
@@ -118,9 +108,7 @@ def open_new(
         data, y = data
     if response and design.from_arrays == (y is None):
         wanted = (
-            "both X and y: this model was fitted to arrays"
-            if y is None
-            else "data that holds the response, and no y"
+            "both X and y: this model was fitted to arrays" if y is None else "data that holds the response, and no y"
         )
         raise DataError(f"Give {wanted}.")
     formula = design.formula

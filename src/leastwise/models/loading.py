@@ -48,21 +48,14 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"version {VERSION}. Upgrade leastwise."
             )
         model = document["model"]
-        _require(
-            document["version"] >= 1 and document["checksum"] == checksum(model),
-            "its checksum does not match",
-        )
+        _require(document["version"] >= 1 and document["checksum"] == checksum(model), "its checksum does not match")
         with np.errstate(all="ignore"):
             loaded = {"fit": _fit, "classifier": _classifier}[model["kind"]](model)
             repr(loaded)
     except ModelFileError:
         raise
     except _DAMAGE as error:
-        cause = (
-            f"it lacks {error}"
-            if isinstance(error, KeyError)
-            else str(error).partition("\n")[0].removesuffix(".")
-        )
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0].removesuffix(".")
         raise ModelFileError(f"{name} is damaged: {cause}. Save the model again.") from None
     return loaded
 
@@ -89,25 +82,19 @@ def _array(values: Any, *shape: int) -> Array:
     array = np.array(_of(values, list), float)
     if not array.size and 0 in shape:
         return array.reshape([max(length, 0) for length in shape])
-    fits = array.ndim == len(shape) and all(
-        wanted in (-1, length) for wanted, length in zip(shape, array.shape)
-    )
+    fits = array.ndim == len(shape) and all(wanted in (-1, length) for wanted, length in zip(shape, array.shape))
     _require(fits, f"an array has shape {array.shape}, not {shape}")
     return array
 
 
 def _places(values: Any, width: int) -> Array:
     places = np.array([_of(value, int) for value in _of(values, list)], int)
-    _require(
-        ((places >= 0) & (places < width)).all() and (np.diff(places) > 0).all(), "a column is out of range"
-    )
+    _require(((places >= 0) & (places < width)).all() and (np.diff(places) > 0).all(), "a column is out of range")
     return places
 
 
 def _notes(records: Any) -> tuple[Note, ...]:
-    return tuple(
-        Note(_of(r["code"], str), _of(r["message"], str), _of(r["warn"], bool)) for r in _of(records, list)
-    )
+    return tuple(Note(_of(r["code"], str), _of(r["message"], str), _of(r["warn"], bool)) for r in _of(records, list))
 
 
 def _design(record: dict[str, Any], names: tuple[str, ...]) -> Design:
@@ -116,9 +103,7 @@ def _design(record: dict[str, Any], names: tuple[str, ...]) -> Design:
         formula = parse_formula(_of(record["formula"], str), _texts(record["dot"]))
     else:
         formula = matrix_formula(_of(record["intercept"], bool))
-    optional = {
-        option: _of(use[option], str, None) for option in ("weights", "frequency", "subset", "order", "folds")
-    }
+    optional = {option: _of(use[option], str, None) for option in ("weights", "frequency", "subset", "order", "folds")}
     design = Design(
         formula,
         Use(clusters=_texts(use["clusters"]), **optional),
@@ -128,9 +113,7 @@ def _design(record: dict[str, Any], names: tuple[str, ...]) -> Design:
         width,
         _of(record["target"], int, None),
     )
-    _require(
-        design.width + 1 == len(names) and design.names == names, "its terms are not those of its formula"
-    )
+    _require(design.width + 1 == len(names) and design.names == names, "its terms are not those of its formula")
     _require({*design.roles.values()} <= {"number", "label", "auto", "key"}, "a column has an unknown role")
     _require({*formula.predictors, *design.use.roles} <= {*design.roles, "pi"}, "a column has no role")
     _require({*design.levels} <= {*formula.variables, CLASSES} - {MATRIX}, "it has levels of no variable")
@@ -162,14 +145,7 @@ def _factor(record: dict[str, Any], width: int) -> Factor:
     scale, effects = _array(record["scale"], rank), _array(record["effects"], rank)
     aliases = _array(record["aliases"], len(aliased), width)
     return Factor(
-        _array(record["coef"], 2, width),
-        columns,
-        basis,
-        scale,
-        effects,
-        aliased,
-        aliases,
-        _of(record["rss"], float),
+        _array(record["coef"], 2, width), columns, basis, scale, effects, aliased, aliases, _of(record["rss"], float)
     )
 
 
@@ -198,20 +174,12 @@ def _fit(record: dict[str, Any]) -> Fit:
         0 < n < 2**62 and _of(stored["weight"], float) > 0 and 0 < _of(record["level"], float) < 1,
         "a count is out of range",
     )
-    mean, squares, with_response = (
-        _array(stored[name], width) for name in ("mean", "squares", "with_response")
-    )
-    profile = Profile(
-        n, stored["weight"], log_weight, mean, squares, with_response, _array(stored["limits"], 2, width)
-    )
+    mean, squares, with_response = (_array(stored[name], width) for name in ("mean", "squares", "with_response"))
+    profile = Profile(n, stored["weight"], log_weight, mean, squares, with_response, _array(stored["limits"], 2, width))
     moments = factor = None
     if (kept := record["moments"]) is not None:
         moments = Moments(
-            _array(kept["table"], 2, width + 1, width + 1),
-            n,
-            log_weight,
-            _array(kept["noise"], width),
-            profile.limits,
+            _array(kept["table"], 2, width + 1, width + 1), n, log_weight, _array(kept["noise"], width), profile.limits
         )
     if record["factor"] is not None:
         factor = _factor(record["factor"], width)

@@ -62,9 +62,7 @@ class Path(Result):
             raise OptionError("This path was not cross-validated, so it has no best alpha. Pass cv=.")
         penalty = choose_penalty(replace(self._shape, alpha=alpha))
         start = self.coefs[int(np.argmax(self.alphas == alpha))]
-        fit = finish(
-            prepare(self._training, penalty), None if is_smooth(penalty) else CoordinateDescent(start=start)
-        )
+        fit = finish(prepare(self._training, penalty), None if is_smooth(penalty) else CoordinateDescent(start=start))
         issue(note for note in fit.notes if note not in self.notes)
         return fit
 
@@ -104,11 +102,7 @@ def path(
     tol: the duality gap to reach, as a share of the null objective; 1e-10, or 5e-7 on wide and sparse data.
     The other options are those of `ElasticNet` and `fit`.
     """
-    options: dict[str, Any] = {
-        "standardize": standardize,
-        "penalty_factor": penalty_factor,
-        "positive": positive,
-    }
+    options: dict[str, Any] = {"standardize": standardize, "penalty_factor": penalty_factor, "positive": positive}
     shape = ElasticNet(1.0, l1_ratio, **options)
     shape = Lasso(1.0, **options) if l1_ratio == 1 else Ridge(1.0, **options) if l1_ratio == 0 else shape
     if tol is not None:
@@ -139,10 +133,7 @@ def path(
         if get:
             part = get()
             own = unit_problem(
-                design,
-                part,
-                Profile.of_moments(part) if isinstance(part, Moments) else Profile.of_block(part),
-                shape,
+                design, part, Profile.of_moments(part) if isinstance(part, Moments) else Profile.of_block(part), shape
             )
         solved, gaps = solve_path(own, grid, wanted)
         return own.scaling.to_user(solved), gaps.clip(0)
@@ -155,22 +146,14 @@ def path(
         (coefs, gaps), others = solve(None), []
         mean, error = _leave_one_out(training, problem, grid) if loo else (None, None)
     notes, best, simple = list(training.notes), None, None
-    if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(
-        wanted, tol or 1e-6
-    ):
-        message = (
-            f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."
-        )
-        notes.append(
-            Note("not_converged", f"{message} Leave out the smallest alphas, or raise tol.", warn=True)
-        )
+    if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(wanted, tol or 1e-6):
+        message = f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."
+        notes.append(Note("not_converged", f"{message} Leave out the smallest alphas, or raise tol.", warn=True))
     if mean is not None and error is not None:
         best, simple = (float(grid[i]) for i in choose(mean, error))
         if best == grid[-1] > 0 and len(grid) > 1:
             notes.append(
-                Note(
-                    "grid_end", "The least error is at the smallest alpha tried: a smaller one may do better."
-                )
+                Note("grid_end", "The least error is at the smallest alpha tried: a smaller one may do better.")
             )
     issue(notes)
     shown = slice(0 if design.intercept else 1, None)
@@ -202,7 +185,5 @@ def _leave_one_out(training: Training, problem: Problem, grid: Array) -> tuple[A
     assert rows
     mean, error = leave_one_out(rows, spectrum, problem.scaling, grid, profile.n, profile.weight)
     if np.isnan(mean).all():
-        raise OptionError(
-            "Leave-one-out is undefined: an unpenalised term rests on one row. Give a number of folds."
-        )
+        raise OptionError("Leave-one-out is undefined: an unpenalised term rests on one row. Give a number of folds.")
     return mean, error

@@ -71,20 +71,12 @@ class Sample:
         names = [name for name in design.formula.predictors if name in design.roles]
         numeric = [name for name in names if design.roles[name] == "number"]
         others = [name for name in names if name not in numeric]
-        groups = [
-            label for label in design.levels if design.formula.variables.get(label) and design.places(label)
-        ]
-        own = [
-            label
-            for label in groups
-            if any(name in label for name in others) and len(design.levels[label]) <= 8
-        ]
+        groups = [label for label in design.levels if design.formula.variables.get(label) and design.places(label)]
+        own = [label for label in groups if any(name in label for name in others) and len(design.levels[label]) <= 8]
         if len(numeric) == 1 and not others:
             return numeric[0], None
         plain = len(others) == len(own) == 1 and (
-            own[0] == others[0]
-            or (design.roles[others[0]] == "label"
-            and others[0] in design.formula.only_labels)
+            own[0] == others[0] or (design.roles[others[0]] == "label" and others[0] in design.formula.only_labels)
         )
         return (numeric[0], own[0]) if len(numeric) == 1 and plain else None
 
@@ -110,20 +102,9 @@ class Sample:
         quantile[order] = ndtri((np.cumsum(stands_for[order]) - stands_for[order] / 2) / n)
         quantile[stands_for == 0] = np.nan
         whole = self.block.observations == n
-        lines = (
-            seen.fitted + self.offset,
-            seen.weighted,
-            seen.standardized,
-            quantile,
-            seen.leverage,
-            seen.cooks,
-        )
+        lines = (seen.fitted + self.offset, seen.weighted, seen.standardized, quantile, seen.leverage, seen.cooks)
         return Cloud(
-            self.block.rows + 1,
-            self.random,
-            *lines,
-            self.fit._estimate.goodness.df_model,
-            None if whole else n,
+            self.block.rows + 1, self.random, *lines, self.fit._estimate.goodness.df_model, None if whole else n
         )
 
     def partials(self) -> list[Partial]:
@@ -142,9 +123,7 @@ class Sample:
         if group:
             values = values[self.block.keys[group] == design.levels[group].index(str(level))]
         grid = np.linspace(values.min(), values.max(), 200) if len(values) else np.empty(0)
-        others = {
-            other: [level] * len(grid) for other in design.formula.predictors if group and other != name
-        }
+        others = {other: [level] * len(grid) for other in design.formula.predictors if group and other != name}
         return grid, grid[:, None] if design.matrix_width else {**others, name: grid}
 
     def scatter(self) -> Scatter:
@@ -164,9 +143,7 @@ class Sample:
                 bands = [fit.predict_interval(new, kind, fit.level) for kind in ("confidence", "prediction")]
             curves.append(Lines(level, grid, bands[0].mean, [(band.low, band.high) for band in bands]))
         groups = self.block.keys[group] if group else None
-        return Scatter(
-            shown(name), fit._design.response, self._values(name), observed, groups, curves, fit.level
-        )
+        return Scatter(shown(name), fit._design.response, self._values(name), observed, groups, curves, fit.level)
 
 
 def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figure":
@@ -174,13 +151,9 @@ def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figur
 
     require_choice("kind", kind, KINDS)
     if kind == "coefficients":
-        return fit_plots.coefficient_figure(
-            fit.coefficients[fit._design.intercept :] or fit.coefficients, fit.level
-        )
+        return fit_plots.coefficient_figure(fit.coefficients[fit._design.intercept :] or fit.coefficients, fit.level)
     if kind == "leverage" and not fit._lens.whitener:
-        raise OptionError(
-            "Leverage is that of a least-squares fit. Fit the model without a penalty to plot it."
-        )
+        raise OptionError("Leverage is that of a least-squares fit. Fit the model without a penalty to plot it.")
     sample = sample or Sample(fit, data)
     if kind == "fit":
         return fit_plots.fit_figure(sample.scatter())
@@ -189,9 +162,7 @@ def plot(fit: Fit, kind: str, data: Any, sample: Sample | None = None) -> "Figur
             raise OptionError("Partial residuals need a numeric predictor, and this model has none.")
         return fit_plots.partial_figure(sample.partials())
     kinds = (
-        [kind]
-        if kind != "diagnostics"
-        else ["residuals", "qq", "scale", "leverage"][: 3 + bool(fit._lens.whitener)]
+        [kind] if kind != "diagnostics" else ["residuals", "qq", "scale", "leverage"][: 3 + bool(fit._lens.whitener)]
     )
     return residual_plots.residual_figure(sample.cloud(), kinds)
 
@@ -207,11 +178,7 @@ class Trace(History):
         from ..present.solver_plots import trace_figure
 
         fit, lines = self._fit, None
-        if (
-            (fit._rows or data is not None)
-            and len(fit._design.formula.predictors) == 1
-            and np.isfinite(fit.rss)
-        ):
+        if (fit._rows or data is not None) and len(fit._design.formula.predictors) == 1 and np.isfinite(fit.rss):
             lines = _successive(fit, Sample(fit, data))
         return trace_figure(fit.solver.name, self, lines)
 
@@ -236,13 +203,7 @@ def _successive(fit: Fit, sample: Sample) -> Scatter | None:
     curves = [Lines(str(history.iteration[i]), grid, values[i], []) for i in chosen]
     observed = sample.block.response + sample.offset
     return Scatter(
-        shown(sample.axes[0]),
-        fit._design.response,
-        sample._values(sample.axes[0]),
-        observed,
-        None,
-        curves,
-        fit.level,
+        shown(sample.axes[0]), fit._design.response, sample._values(sample.axes[0]), observed, None, curves, fit.level
     )
 
 

@@ -37,9 +37,7 @@ def penalty_factors(design: Design, given: Factors) -> Array | None:
         raise
     except (TypeError, ValueError):
         factors = np.empty(0)
-    if factors.shape != (design.width,) or not (
-        np.isfinite(factors).all() and factors.min() >= 0 and factors.any()
-    ):
+    if factors.shape != (design.width,) or not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
         raise OptionError(
             f"penalty_factor must map terms to numbers, or hold one for each of the {design.width} columns. "
             "None may be negative, and not all may be 0."
@@ -80,13 +78,9 @@ def with_rows(problem: Problem, training: Training, name: str) -> Problem:
     """Give a stochastic method the rows: where they lie, if they are one matrix stored row by row."""
     rows, design = training.rows, training.design
     if rows is None:
-        raise OptionError(
-            f"The stochastic solver {name} needs the old rows, so it cannot update. Fit all rows again."
-        )
+        raise OptionError(f"The stochastic solver {name} needs the old rows, so it cannot update. Fit all rows again.")
     if rows.source.distributed:
-        raise OptionError(
-            f"The stochastic solver {name} does not run on Dask. Use gd, newton, cd or the default."
-        )
+        raise OptionError(f"The stochastic solver {name} does not run on Dask. Use gd, newton, cd or the default.")
     whole = None
     if design.matrix_width is not None:
         batch = next(rows.source._read(rows.reader.needs))
@@ -95,6 +89,4 @@ def with_rows(problem: Problem, training: Training, name: str) -> Problem:
             whole = training.block or (
                 rows.whole() if training.dropped else rows.reader.block(rows.reader.frame(batch, True))
             )
-    return replace(
-        problem, feed=Feed(rows, whole, rows.source.count() - training.dropped, training.profile.weight)
-    )
+    return replace(problem, feed=Feed(rows, whole, rows.source.count() - training.dropped, training.profile.weight))

@@ -64,9 +64,7 @@ class Predictor:
         if self.kind and self.whitener:
             variance = self.covariance.variances(self.whitener(block).T)
             if self.kind == "prediction":
-                variance = variance + self.covariance.variance / (
-                    1.0 if block.weights is None else block.weights
-                )
+                variance = variance + self.covariance.variance / (1.0 if block.weights is None else block.weights)
             reach = self.critical * np.sqrt(variance)
             lines = np.vstack([lines, lines - reach, lines + reach])
         if not self.back_transform:
@@ -108,9 +106,7 @@ def predictor(
     require_number("level", level, 0, 1, ends="()")
     smearing = smearing_for(fit, back_transform)
     if np.isnan(fit._estimate.coef[0, 0]):
-        raise OptionError(
-            "The solver diverged, so this model predicts nothing. Fit it again with a smaller step."
-        )
+        raise OptionError("The solver diverged, so this model predicts nothing. Fit it again with a smaller step.")
     if kind and (fit.errors.kind == "none" or not fit._whitener):
         raise OptionError(
             "This fit has no intervals: they need least squares or a GaussianPrior that converged, on data that is "
@@ -119,23 +115,12 @@ def predictor(
     rows = open_new(fit._design, new, None, False, *use_of(weights=weights))
     rows = rows.reading(exact=fit._exact, skip_unseen=unseen == "nan")
     factor = None if fit.penalty else fit._estimate.factor
-    aliases = (
-        {fit._design.names[j]: alias for j, alias in zip(factor.aliased, factor.aliases)} if factor else {}
-    )
+    aliases = {fit._design.names[j]: alias for j, alias in zip(factor.aliased, factor.aliases)} if factor else {}
     interval = (
-        (fit._whitener, fit._covariance, t_critical(level, fit.errors.df))
-        if kind
-        else (None, fit._covariance, 0.0)
+        (fit._whitener, fit._covariance, t_critical(level, fit.errors.df)) if kind else (None, fit._covariance, 0.0)
     )
     return rows, Predictor(
-        rows.reader,
-        fit._estimate.coef,
-        fit._profile.limits,
-        aliases,
-        kind,
-        *interval,
-        back_transform,
-        smearing,
+        rows.reader, fit._estimate.coef, fit._profile.limits, aliases, kind, *interval, back_transform, smearing
     )
 
 
@@ -150,14 +135,10 @@ def smearing_for(fit: Fit, back_transform: str | None) -> float:
 def prediction_notes(job: Predictor, doubts: Doubts | None) -> tuple[Note, ...]:
     counts, notes = +Counter(doubts or {}), []
     if count := counts["unpredicted", ""]:
-        notes.append(
-            Note("unpredicted", f"No prediction for {counted(count, 'row')} with a missing or unseen value.")
-        )
+        notes.append(Note("unpredicted", f"No prediction for {counted(count, 'row')} with a missing or unseen value."))
     if count := counts["extrapolation", ""]:
         names = listed(name for code, name in counts if code == "extrapolation" and name)
-        message = (
-            f"Extrapolation in {counted(count, 'row')}: {names} is outside the range of the training rows."
-        )
+        message = f"Extrapolation in {counted(count, 'row')}: {names} is outside the range of the training rows."
         notes.append(Note("extrapolation", message, warn=True))
     if broken := {name: count for (code, name), count in counts.items() if code == "not_estimable"}:
         message = (

@@ -63,9 +63,7 @@ def _label(solver: Solver | None, penalty: Penalty | None) -> str:
     def changed(options: Any) -> list[str]:
         kept = [f for f in fields(options) if f.name != "start" and f.repr]
         values = [
-            (f, getattr(options, f.name))
-            for f in kept
-            if f.default is MISSING or f.default != getattr(options, f.name)
+            (f, getattr(options, f.name)) for f in kept if f.default is MISSING or f.default != getattr(options, f.name)
         ]
         return [f"{f.name}={value}" for f, value in values]
 
@@ -100,25 +98,18 @@ def race(
     if not isinstance(solvers, Mapping | list | tuple) or not solvers:
         raise OptionError("solvers must be a list or a dict of at least one solver.")
     entries: dict[str, tuple[Solver | None, Penalty | None]] = {}
-    for label, entry in (
-        solvers.items() if isinstance(solvers, Mapping) else ((None, entry) for entry in solvers)
-    ):
+    for label, entry in solvers.items() if isinstance(solvers, Mapping) else ((None, entry) for entry in solvers):
         paired = isinstance(entry, tuple) and len(entry) == 2
         own = choose_penalty(entry[1]) if paired else shared
         solver = choose_solver(entry[0] if paired else entry, own)
         label = str(label or _label(solver, own if paired else None))
         entries[label if label not in entries else f"{label} ({len(entries) + 1})"] = solver, own
     penalised = all(own for _, own in entries.values())
-    training = prepare(
-        gather(rows, penalised, all(solver for solver, _ in entries.values())), shared
-    ).training
+    training = prepare(gather(rows, penalised, all(solver for solver, _ in entries.values())), shared).training
     runs = {label: _run(label, training, *entry) for label, entry in entries.items()}
     fits = {label: fit for label, (_, fit, _) in runs.items()}
     failures = [
-        (label, note)
-        for label, fit in fits.items()
-        for note in fit.notes
-        if note.code in ("diverged", "not_converged")
+        (label, note) for label, fit in fits.items() for note in fit.notes if note.code in ("diverged", "not_converged")
     ]
     notes = (*training.notes, *(Note(note.code, f"{label}: {note.message}") for label, note in failures))
     issue(notes)
@@ -126,38 +117,23 @@ def race(
     return Race(training.design.title, tuple(runner for runner, _, _ in runs.values()), notes, fits, curves)
 
 
-def _run(
-    label: str, training: Training, solver: Solver | None, penalty: Penalty | None
-) -> tuple[Runner, Fit, Array]:
+def _run(label: str, training: Training, solver: Solver | None, penalty: Penalty | None) -> tuple[Runner, Fit, Array]:
     setting = prepare(training, penalty)
     problem = setting.problem()
-    scaling, exact = (
-        problem.scaling,
-        None if is_smooth(penalty) else CoordinateDescent(tol=1e-14, max_iter=2_000),
-    )
+    scaling, exact = (problem.scaling, None if is_smooth(penalty) else CoordinateDescent(tol=1e-14, max_iter=2_000))
     best = problem.at(scaling.from_user(estimate(setting, exact)[0].coef[0]))
     if solver:  # loading kernels is no part of the race
         estimate(setting, replace(solver, max_iter=1))
     began = perf_counter()
     fit = finish(setting if solver else prepare(training, setting.penalty), solver)
     seconds, history = perf_counter() - began, fit._estimate.history
-    steps = (
-        (history.iteration, history.seconds, history.coef)
-        if history
-        else ([1], [seconds], fit._estimate.coef[:1])
-    )
+    steps = (history.iteration, history.seconds, history.coef) if history else ([1], [seconds], fit._estimate.coef[:1])
     with np.errstate(all="ignore"):
         scaled = scaling.from_user(steps[2])
         gaps = np.array([problem.excess(coef, best) for coef in scaled]).clip(0) * scaling.unit**2
         distance = float(np.linalg.norm(scaled[-1] - best.coef) / (np.linalg.norm(best.coef) or 1.0))
     objective = best.objective * scaling.unit**2 + float(gaps[-1])
     runner = Runner(
-        label,
-        fit.solver.iterations,
-        float(steps[1][-1]),
-        fit.solver.converged,
-        objective,
-        float(gaps[-1]),
-        distance,
+        label, fit.solver.iterations, float(steps[1][-1]), fit.solver.converged, objective, float(gaps[-1]), distance
     )
     return runner, fit, np.array([steps[0], steps[1], gaps])

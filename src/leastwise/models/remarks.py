@@ -15,29 +15,17 @@ from ..solvers.driver import Solver
 
 def imprecise(doubt: float, has_rows: bool) -> Note:
     digits = f"only about {10 - math.log10(doubt):.0f} digits" if doubt < 1e9 else "none of their digits"
-    remedy = (
-        "Centre the variables, or use poly()."
-        if has_rows
-        else "More precision needs the old rows: fit all again."
-    )
+    remedy = "Centre the variables, or use poly()." if has_rows else "More precision needs the old rows: fit all again."
     return Note(
-        "imprecise",
-        f"The terms are so nearly dependent that the numbers can be trusted to {digits}. {remedy}",
-        True,
+        "imprecise", f"The terms are so nearly dependent that the numbers can be trusted to {digits}. {remedy}", True
     )
 
 
 def diverged(name: str, count: int, solver: Solver | None) -> Note:
     step = getattr(solver, "step", None)
-    remedy = (
-        f"Use a smaller step than {step:g}, or the default."
-        if step
-        else "Use less momentum or a smaller step."
-    )
+    remedy = f"Use a smaller step than {step:g}, or the default." if step else "Use less momentum or a smaller step."
     return Note(
-        "diverged",
-        f"{name} diverged after {counted(count, 'iteration')}, so there are no estimates. {remedy}",
-        True,
+        "diverged", f"{name} diverged after {counted(count, 'iteration')}, so there are no estimates. {remedy}", True
     )
 
 
@@ -52,15 +40,11 @@ def out_of_iterations(name: str, count: int, solver: Solver | None) -> Note:
 def stalled(name: str, share: float) -> Note:
     size = f"{share:.1%}" if share < 10 else "far"
     message = f"{name} met its stopping rule but did not converge: its objective is {size} above the minimum."
-    return Note(
-        "not_converged", f"{message} Lower tol, raise the step, or use the default solver.", warn=True
-    )
+    return Note("not_converged", f"{message} Lower tol, raise the step, or use the default solver.", warn=True)
 
 
 def approximate(name: str, distance: float) -> Note:
-    message = (
-        f"{name} stopped near the minimum: estimates may be up to {distance:.2g} standard errors from it."
-    )
+    message = f"{name} stopped near the minimum: estimates may be up to {distance:.2g} standard errors from it."
     return Note("approximate", f"{message} A lower tol gets closer.", warn=distance > 0.5)
 
 
@@ -70,8 +54,7 @@ def _equation(column: int, alias: Array, names: tuple[str, ...]) -> str:
         if j != column and alias[j]:
             size = f"{abs(alias[j]):.{7 if j else 13}g}"
             parts.append(
-                ("- " if alias[j] > 0 else "+ ")
-                + (size if not j else f"{size}*{names[j]}".removeprefix("1*"))
+                ("- " if alias[j] > 0 else "+ ") + (size if not j else f"{size}*{names[j]}".removeprefix("1*"))
             )
     return f"{names[column]} = {' '.join(parts).removeprefix('+ ') or '0'}"
 
@@ -79,9 +62,7 @@ def _equation(column: int, alias: Array, names: tuple[str, ...]) -> str:
 def on_columns(design: Design, profile: Profile, factor: Factor | None, penalised: bool) -> list[Note]:
     notes = []
     if factor and len(factor.aliased) and not penalised:
-        equations = [
-            _equation(j, alias, design.names) for j, alias in zip(factor.aliased[:8], factor.aliases)
-        ]
+        equations = [_equation(j, alias, design.names) for j, alias in zip(factor.aliased[:8], factor.aliases)]
         message = (
             f"Not estimable, and left out: {listed(design.names[j] for j in factor.aliased)}. In these rows "
             f"{'; '.join(equations)}. No term in such an equation can be read alone."
@@ -101,20 +82,18 @@ def on_columns(design: Design, profile: Profile, factor: Factor | None, penalise
 def on_fit(design: Design, goodness: Goodness) -> list[Note]:
     notes = []
     if goodness.df_resid <= 0:
-        message = f"There are no residual degrees of freedom in {counted(goodness.n, 'row')}, so inference is undefined."
+        message = (
+            f"There are no residual degrees of freedom in {counted(goodness.n, 'row')}, so inference is undefined."
+        )
         notes.append(Note("no_residual_df", message, warn=True))
     elif goodness.rss + goodness.explained == 0:
         message = f"{design.response} is constant, so R-squared and the tests are undefined."
         notes.append(Note("constant_response", message, warn=True))
     elif goodness.rss == 0:
-        message = (
-            "The fit is exact to within rounding: standard errors are 0, and tests and checks are undefined."
-        )
+        message = "The fit is exact to within rounding: standard errors are 0, and tests and checks are undefined."
         notes.append(Note("exact_fit", message, warn=True))
     elif goodness.rss > 0 and math.isnan(goodness.df_model):
-        message = (
-            "The problem is too large to count effective degrees of freedom, so sigma and AIC are undefined."
-        )
+        message = "The problem is too large to count effective degrees of freedom, so sigma and AIC are undefined."
         notes.append(Note("unknown_df", message))
     if not goodness.centred:
         message = "With no intercept, R-squared is uncentred: it is not comparable with that of a model that has one."
@@ -123,5 +102,7 @@ def on_fit(design: Design, goodness: Goodness) -> list[Note]:
 
 
 def log_scale(design: Design, what: str) -> Note:
-    message = f"{what} on the scale of {design.response}. For the original units, pass back_transform='median' or 'mean'"
+    message = (
+        f"{what} on the scale of {design.response}. For the original units, pass back_transform='median' or 'mean'"
+    )
     return Note("log_scale", f"{message} (--back-transform).", warn=True)

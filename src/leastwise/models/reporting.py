@@ -22,23 +22,13 @@ def _recipe(fit: Fit) -> str:
 
     file, data = getattr(fit._rows and fit._rows.source, "options", None), "data"
     if isinstance(file, File):
-        changed = [
-            f"{key}={value!r}" for key, value in vars(file).items() if value != getattr(File(file.path), key)
-        ]
-        data = (
-            f"lw.File({os.fspath(file.path)!r}, {', '.join(changed)})"
-            if changed
-            else repr(os.fspath(file.path))
-        )
+        changed = [f"{key}={value!r}" for key, value in vars(file).items() if value != getattr(File(file.path), key)]
+        data = f"lw.File({os.fspath(file.path)!r}, {', '.join(changed)})" if changed else repr(os.fspath(file.path))
     arguments = (
-        ["X", "y", *["intercept=False"] * (not design.intercept)]
-        if design.from_arrays
-        else [repr(design.title), data]
+        ["X", "y", *["intercept=False"] * (not design.intercept)] if design.from_arrays else [repr(design.title), data]
     )
     arguments += [
-        f"{option}={column(name)}"
-        for option in ("weights", "frequency", "order")
-        if (name := getattr(use, option))
+        f"{option}={column(name)}" for option in ("weights", "frequency", "order") if (name := getattr(use, option))
     ]
     if use.subset:
         arguments.append("subset=subset" if use.subset == "`(subset)`" else f"subset={use.subset!r}")
@@ -47,9 +37,7 @@ def _recipe(fit: Fit) -> str:
     elif errors.robust:
         arguments += [f"errors={errors.kind!r}", *[f"lags={errors.lags}"] * (errors.lags is not None)]
     arguments += [
-        f"{option}=lw.{value!r}"
-        for option, value in (("penalty", fit.penalty), ("solver", fit._solver))
-        if value
+        f"{option}=lw.{value!r}" for option, value in (("penalty", fit.penalty), ("solver", fit._solver)) if value
     ]
     arguments += [f"level={fit.level}"] * (fit.level != 0.95)
     return f"import leastwise as lw\n\nfit = lw.fit({', '.join(arguments)})"

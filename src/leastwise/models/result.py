@@ -20,9 +20,7 @@ class Result:
     _kind: ClassVar[str]  # the function of `present.summaries` that lays it out
 
     def _record(self) -> Mapping[str, Any]:
-        return {
-            name: getattr(self, name) for name in getattr(self, "__dataclass_fields__", ()) if name[0] != "_"
-        }
+        return {name: getattr(self, name) for name in getattr(self, "__dataclass_fields__", ()) if name[0] != "_"}
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON, with None for what is undefined."""

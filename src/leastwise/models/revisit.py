@@ -43,9 +43,7 @@ class Revisit:
         if not found or found[1] != self.profile.n:
             order = self.rows.design.use.order
             hint = f", or {shown(order)!r} has missing values" if order else ""
-            raise _changed(
-                f"it has {counted(found[1] if found else 0, 'usable row')}, not {self.profile.n:,}{hint}"
-            )
+            raise _changed(f"it has {counted(found[1] if found else 0, 'usable row')}, not {self.profile.n:,}{hint}")
         if abs(found[2] - self.profile.weight) > 1e-12 * self.profile.weight:
             raise _changed("the weights differ")
         if (columns := self.profile.changed(found[3])).size:
@@ -66,9 +64,7 @@ class Revisit:
 
 
 def _changed(cause: str) -> DataError:
-    return DataError(
-        f"The data has changed since the fit: {cause}. Fit the model again, or pass the original data."
-    )
+    return DataError(f"The data has changed since the fit: {cause}. Fit the model again, or pass the original data.")
 
 
 def named_use(design: Design, *given: str) -> Use:

@@ -53,9 +53,7 @@ def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None) 
 
     if new is None:
         if weights is not None or y is not None:
-            raise OptionError(
-                "The training rows are scored under the fit's own weights. Pass new rows first."
-            )
+            raise OptionError("The training rows are scored under the fit's own weights. Pass new rows first.")
         moments = revisit(fit, None).reduce(summarise)
     else:
         rows = open_new(fit._design, new, y, True, *use_of(weights=weights))
@@ -76,9 +74,7 @@ def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None) 
         total = float(moments.cross[1, 1]) if moments.cross[1, 1] > (4 * EPS) ** 2 * total else 0.0
     issue(notes)
     mse = rss / moments.weight
-    return Score(
-        moments.n, float(moments.mean[0]), mse, mse**0.5, rss, 1 - rss / total if total else NAN, tuple(notes)
-    )
+    return Score(moments.n, float(moments.mean[0]), mse, mse**0.5, rss, 1 - rss / total if total else NAN, tuple(notes))
 
 
 def log_smearing(fit: Fit) -> float:
@@ -87,14 +83,9 @@ def log_smearing(fit: Fit) -> float:
         raise OptionError(
             "back_transform='mean' needs the residuals of all training rows. Fit them again, or use 'median'."
         )
-    coef, base = (
-        fit._estimate.coef,
-        {"log2": np.log(2), "log10": np.log(10)}.get(str(fit._design.log_response), 1.0),
-    )
+    coef, base = (fit._estimate.coef, {"log2": np.log(2), "log10": np.log(10)}.get(str(fit._design.log_response), 1.0))
 
     def summarise(block: Block) -> float:
-        return float(
-            np.sum(np.exp(base * residuals(block, coef)) * (1.0 if block.counts is None else block.counts))
-        )
+        return float(np.sum(np.exp(base * residuals(block, coef)) * (1.0 if block.counts is None else block.counts)))
 
     return float(np.log(revisit(fit, None).reduce(summarise) / fit.n) / base)

@@ -53,9 +53,7 @@ class JointTest(Result):
 
 def tester_of(fit: Fit) -> Tester:
     if not fit._tester:
-        raise OptionError(
-            "Tests need a least-squares fit with standard errors: one with no penalty, that converged."
-        )
+        raise OptionError("Tests need a least-squares fit with standard errors: one with no penalty, that converged.")
     return fit._tester
 
 
@@ -77,9 +75,7 @@ def anova(fit: Fit, type: int) -> Anova:
         raise OptionError(
             f"Type 3 tests are undefined while {names} cannot be estimated, as with an empty cell. Use type 2."
         )
-    summed = (
-        to_sum_coding(design.terms, design.levels, design.intercept) if type == 3 and design.levels else None
-    )
+    summed = to_sum_coding(design.terms, design.levels, design.intercept) if type == 3 and design.levels else None
     if type == 3 and design.intercept:
         found["Intercept"] = tester.last([0]) if summed is None else tester.combinations(summed[:1])
     labels = [{part.label for part in term.parts} for term, _ in slots]

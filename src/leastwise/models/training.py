@@ -34,9 +34,7 @@ class Training:
         rows, tally = found.rows, found.tally
         notes = (*rows.source.notes, *left_out(tally), *found.notes)
         block = None if moments else _whole(rows, found.n)
-        training = Training(
-            rows.design, rows, moments, block, tally.missing + tally.weightless, tally.checksum, notes
-        )
+        training = Training(rows.design, rows, moments, block, tally.missing + tally.weightless, tally.checksum, notes)
         training.refuse_extremes()
         return training
 
@@ -61,9 +59,7 @@ class Training:
         """Squares of numbers outside this range overflow, or lose digits to underflow."""
         sizes = np.abs(self.profile.limits).max(axis=0)
         fine = (sizes < 1e130) & ((sizes > 1e-130) | (sizes == 0))
-        if not (
-            fine.all() and np.isfinite(self.profile.squares).all() and 1e-100 < self.profile.weight < 1e100
-        ):
+        if not (fine.all() and np.isfinite(self.profile.squares).all() and 1e-100 < self.profile.weight < 1e100):
             names, column = (*self.design.names[1:], self.design.response), int(np.argmin(fine))
             culprit = "The weights are" if fine.all() else f"{names[min(column, len(names) - 1)]} is"
             raise DataError(
@@ -76,9 +72,7 @@ def left_out(tally: Tally) -> list[Note]:
     if tally.missing:
         columns = listed(f"{name} ({count:,})" for name, count in tally.by_column.most_common())
         cause = f"missing values in {columns}" if columns else "levels that the model has not seen"
-        notes.append(
-            Note("dropped_rows", f"Dropped {counted(tally.missing, 'row')} with {cause}.", warn=True)
-        )
+        notes.append(Note("dropped_rows", f"Dropped {counted(tally.missing, 'row')} with {cause}.", warn=True))
     if tally.weightless:
         notes.append(Note("zero_weights", f"Dropped {counted(tally.weightless, 'row')} of weight 0."))
     if tally.excluded:
@@ -121,9 +115,7 @@ def gather(rows: SourceRows, penalised: bool, iterative: bool) -> Training:
 def _whole(rows: SourceRows, n: int) -> Block:
     design = rows.design
     if rows.source.distributed:
-        raise OptionError(
-            f"A model of {design.width:,} columns is too wide for Dask: the limit is {MAX_COLUMNS:,}."
-        )
+        raise OptionError(f"A model of {design.width:,} columns is too wide for Dask: the limit is {MAX_COLUMNS:,}.")
     if design.matrix_width is None and design.width * max(min(n, rows.source.count()), 1_000) > MAX_CELLS:
         raise DataError(
             f"The model has {design.width:,} columns in {counted(n, 'row')}; a formula this wide is limited to "

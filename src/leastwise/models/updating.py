@@ -18,19 +18,13 @@ def update(fit: Fit, new: Any, y: Any, weights: Any, frequency: Any, errors: str
     require_choice("errors", errors, ["classical", None])
     old, design = fit._moments, fit._design
     if not old or CLASSES in design.levels:
-        raise OptionError(
-            "A classifier, or a fit of wide or sparse columns, cannot be updated. Fit all rows again."
-        )
+        raise OptionError("A classifier, or a fit of wide or sparse columns, cannot be updated. Fit all rows again.")
     if fit.errors.robust and not errors:
         raise OptionError(
             f"The robust {fit.errors.kind} errors need the old rows, so they cannot be updated. Fit all rows again, "
             "or pass errors='classical'."
         )
-    given = {
-        option: value
-        for option, value in (("weights", weights), ("frequency", frequency))
-        if value is not None
-    }
+    given = {option: value for option, value in (("weights", weights), ("frequency", frequency)) if value is not None}
     extra, arrays = use_of(**given)
     use = replace(named_use(design, *given), **{option: getattr(extra, option) for option in given})
     rows = open_new(design, new, y, True, use, arrays)
@@ -45,14 +39,8 @@ def update(fit: Fit, new: Any, y: Any, weights: Any, frequency: Any, errors: str
     found = survey(rows, choose, extend=True)
     grown, tally = found.rows.design, found.tally
     place = {name: j for j, name in enumerate(design.names[1:])}
-    moments = old.select([*(place.get(name, -1) for name in grown.names[1:]), design.width]).merge(
-        found.moments
-    )
-    notes = [
-        *rows.source.notes,
-        *left_out(tally),
-        Note("updated", f"Updated with {counted(found.n, 'row')}."),
-    ]
+    moments = old.select([*(place.get(name, -1) for name in grown.names[1:]), design.width]).merge(found.moments)
+    notes = [*rows.source.notes, *left_out(tally), Note("updated", f"Updated with {counted(found.n, 'row')}.")]
     if added := [name for name in grown.names[1:] if name not in place]:
         notes.append(Note("new_levels", f"The new rows brought new levels: {listed(added)}."))
     dropped = fit.n_dropped + tally.missing + tally.weightless
@@ -60,8 +48,6 @@ def update(fit: Fit, new: Any, y: Any, weights: Any, frequency: Any, errors: str
     training.refuse_extremes()
     chosen = any(note.code == "evidence" for note in fit.notes)
     penalty: Any = replace(fit.penalty, lam=None) if chosen else fit.penalty  # type: ignore[type-var]
-    result = finish(
-        prepare(training, penalty), fit._solver and replace(fit._solver, start=None), level=fit.level
-    )
+    result = finish(prepare(training, penalty), fit._solver and replace(fit._solver, start=None), level=fit.level)
     issue(result.notes)
     return result

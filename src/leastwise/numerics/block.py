@@ -80,9 +80,7 @@ class Block:
                 layout[column, :2] = address, panel.strides[0]
                 column += 1
             else:
-                layout[column : column + panel.shape[1], 0] = address + panel.strides[1] * np.arange(
-                    panel.shape[1]
-                )
+                layout[column : column + panel.shape[1], 0] = address + panel.strides[1] * np.arange(panel.shape[1])
                 layout[column : column + panel.shape[1], 1] = panel.strides[0]
                 column += panel.shape[1]
         for column, low in self.low.items():

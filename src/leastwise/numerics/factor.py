@@ -121,9 +121,7 @@ def _factorise(table: Array, intercept: bool, ridge: Array | None, plain: bool) 
     functions = table[:, :-1, :-1] * np.tri(width - 1, k=-1, dtype=bool)
     functions[0].flat[::width] = 1.0
     basis = functions if len(columns) == width - 1 else functions.take(columns, axis=1)
-    factor = Factor(
-        0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, functions[0, aliased], rss
-    )
+    factor = Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, functions[0, aliased], rss)
     if len(aliased):  # leave out of each dependency what rounding alone put there
         aliases = factor.aliases
         rounding = 16 * EPS * (np.abs(aliases[:, 1:]) @ size[1:-1])
@@ -150,9 +148,7 @@ def error_ratio(moments: Moments, factor: Factor, intercept: bool, rss: float) -
     """
     squares = np.abs(moments.cross.diagonal()) + (0.0 if intercept else moments.weight * moments.mean**2)
     plain = bool(moments.noise.any())
-    noise = np.sqrt(
-        (moments.noise if intercept or not plain else np.maximum(moments.noise, squares)) + EPS * squares
-    )
+    noise = np.sqrt((moments.noise if intercept or not plain else np.maximum(moments.noise, squares)) + EPS * squares)
     constant = moments.limits[0] == -moments.limits[1]
     if not rss or len(factor.aliased):
         if plain and not (constant[factor.aliased - 1].all() and (rss or constant[-1])):

@@ -54,9 +54,7 @@ def _rough_centre(layout: Array, size: int, shift: Array) -> None:
 
 
 @kernel
-def _lay(
-    layout: Array, roots: Array, shift: Array, start: int, count: int, buffer: Array, limits: Array
-) -> None:
+def _lay(layout: Array, roots: Array, shift: Array, start: int, count: int, buffer: Array, limits: Array) -> None:
     """Fill the buffer from row `start`, with zeros up to a whole register. Updates `limits`."""
     _lay_roots(roots, start, count, buffer)
     base, pitch = buffer.ctypes.data, buffer.strides[0]
@@ -99,14 +97,7 @@ def _fold(partial: Array, table: Array) -> None:
 
 @kernel
 def _fused(
-    layout: Array,
-    roots: Array,
-    shift: Array,
-    size: int,
-    buffer: Array,
-    limits: Array,
-    partial: Array,
-    table: Array,
+    layout: Array, roots: Array, shift: Array, size: int, buffer: Array, limits: Array, partial: Array, table: Array
 ) -> None:
     """Sum the products in tiles of four columns by four, whose sixteen sums stay in registers."""
     run, base, pitch = buffer.shape[1] - LANES, buffer.ctypes.data, buffer.strides[0]
@@ -139,9 +130,7 @@ def _fused(
 
 
 @kernel
-def _exact(
-    layout: Array, roots: Array, shift: Array, size: int, buffer: Array, limits: Array, table: Array
-) -> None:
+def _exact(layout: Array, roots: Array, shift: Array, size: int, buffer: Array, limits: Array, table: Array) -> None:
     """The same sums with exact products and compensated additions (Ogita, Rump and Oishi's Dot2).
 
     The second half of the buffer holds the low parts.
@@ -188,11 +177,7 @@ def cross_products(block: Block, exact: bool) -> tuple[Array, Array, Array]:
     """The double-double table of cross-products, the shift, and each column's minimum and negated maximum."""
     layout, size, width = block.layout, block.size, block.width + 1
     roots = _NO_ROOTS if block.mass is None else np.sqrt(block.mass)
-    table, shift, limits = (
-        np.zeros((2, width, width)),
-        np.empty(width - 1),
-        np.full((width - 1, 2, LANES), np.inf),
-    )
+    table, shift, limits = (np.zeros((2, width, width)), np.empty(width - 1), np.full((width - 1, 2, LANES), np.inf))
     _rough_centre(layout, size, shift)
     if exact:
         _exact(layout, roots, shift, size, _buffer(2 * width, min(size, 256)), limits, table)

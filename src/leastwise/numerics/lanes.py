@@ -67,9 +67,7 @@ def _pack(builder: Any, values: list[Any]) -> Any:
 
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, name), values, fastmath=flags
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, fastmath=flags)
 
 
 def _intrinsic(function: Callable[..., Any]) -> Any:

@@ -72,9 +72,7 @@ class Moments:
         table = plus(self.table, other.table)
         _pool(self.table, other.table, table)
         limits = np.minimum(self.limits, other.limits)
-        return Moments(
-            table, self.n + other.n, self.log_weight + other.log_weight, self.noise + other.noise, limits
-        )
+        return Moments(table, self.n + other.n, self.log_weight + other.log_weight, self.noise + other.noise, limits)
 
     @property
     def weight(self) -> float:
@@ -104,10 +102,7 @@ class Moments:
         border, present = np.r_[0, index + 1], np.r_[True, index >= 0]
         table = np.ascontiguousarray(self.table[:, border][:, :, border] * np.outer(present, present))
         return replace(
-            self,
-            table=table,
-            noise=self.noise[index] * present[1:],
-            limits=self.limits[:, index] * present[1:],
+            self, table=table, noise=self.noise[index] * present[1:], limits=self.limits[:, index] * present[1:]
         )
 
     def residual_sum(self, coef: Array) -> float:
@@ -123,9 +118,7 @@ def _sparse_cross_products(block: Block) -> tuple[Array, Array, Array]:
     """As `cross_products`, with no shift, so that zeros cost nothing."""
     from scipy import sparse
 
-    rows = sparse.hstack(
-        [np.ones((block.size, 1)), block.panels[0], np.column_stack(block.panels[1:])], "csr"
-    )
+    rows = sparse.hstack([np.ones((block.size, 1)), block.panels[0], np.column_stack(block.panels[1:])], "csr")
     table = np.zeros((2, block.width + 1, block.width + 1))
     table[0] = (rows.T @ (rows if block.mass is None else rows.multiply(block.mass[:, None]))).toarray()
     limits = np.array([rows.min(axis=0).toarray().ravel(), -rows.max(axis=0).toarray().ravel()])

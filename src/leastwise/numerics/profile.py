@@ -26,17 +26,14 @@ class Profile:
     def of_moments(moments: Moments) -> "Profile":
         cross = moments.cross
         squares = np.maximum(cross.diagonal(), 0.0)
-        return Profile(
-            moments.n, moments.weight, moments.log_weight, moments.mean, squares, cross[-1], moments.limits
-        )
+        return Profile(moments.n, moments.weight, moments.log_weight, moments.mean, squares, cross[-1], moments.limits)
 
     @staticmethod
     def of_block(block: Block) -> "Profile":
         matrix, response = block.predictors, block.response
         ends = [matrix.min(axis=0), -matrix.max(axis=0)]
         limits = np.c_[
-            [end.toarray().ravel() for end in ends] if block.sparse else ends,
-            [response.min(), -response.max()],
+            [end.toarray().ravel() for end in ends] if block.sparse else ends, [response.min(), -response.max()]
         ]
         mass = np.ones(block.size) if block.mass is None else block.mass
         weight = float(mass.sum())
@@ -80,11 +77,7 @@ def sums_about(block: Block, centre: Array) -> Array:
         squares = np.einsum("ij,ij->i", lines, lines if block.mass is None else lines * mass)
         return np.array([lines @ mass, squares, lines @ (mass * lines[-1])])
     matrix, response = block.panels[0], block.response - centre[-1]
-    rows, columns, width = (
-        np.repeat(np.arange(block.size), np.diff(matrix.indptr)),
-        matrix.indices,
-        matrix.shape[1],
-    )
+    rows, columns, width = (np.repeat(np.arange(block.size), np.diff(matrix.indptr)), matrix.indices, matrix.shape[1])
     full = np.bincount(columns, minlength=width) == block.size
     stored, sums = matrix.data - centre[columns], []
     for power, factor in ((1, mass), (2, mass), (1, mass * response)):

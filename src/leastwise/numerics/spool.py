@@ -57,9 +57,7 @@ def _gathered(chunks: Iterable[Array]) -> Iterator[Array]:
         yield np.concatenate(waiting)
 
 
-def in_order(
-    rows: Rows, n: int, width: int, lines: Callable[[Block], Array]
-) -> Iterator[tuple[Array, Array]]:
+def in_order(rows: Rows, n: int, width: int, lines: Callable[[Block], Array]) -> Iterator[tuple[Array, Array]]:
     """`width` lines computed from each block, in runs sorted by the blocks' "order" key, with those keys."""
     buckets, bounds = bucket_count(n, width + 1), np.empty(0)
     if buckets > 1:

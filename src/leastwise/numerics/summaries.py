@@ -14,16 +14,12 @@ from .types import Array
 class KeyedSums:
     """Sums of vectors by key. Parts are added up only when they have doubled, so merging stays linear."""
 
-    parts: tuple[
-        tuple[Array, Array], ...
-    ]  # distinct keys, and one line of sums for each element of the vector
+    parts: tuple[tuple[Array, Array], ...]  # distinct keys, and one line of sums for each element of the vector
 
     @staticmethod
     def of(keys: Array, lines: Array) -> "KeyedSums":
         distinct, places = np.unique(keys, return_inverse=True)
-        return KeyedSums(
-            ((distinct, np.array([np.bincount(places, line, len(distinct)) for line in lines])),)
-        )
+        return KeyedSums(((distinct, np.array([np.bincount(places, line, len(distinct)) for line in lines])),))
 
     def merge(self, other: "KeyedSums") -> "KeyedSums":
         both = KeyedSums(self.parts + other.parts)

@@ -32,9 +32,7 @@ def literal(name: object, most: int = 40) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def panels(
-    count: int = 1, across: int = 2, size: tuple[float, float] = (5.4, 4.0)
-) -> tuple[Figure, list[Any]]:
+def panels(count: int = 1, across: int = 2, size: tuple[float, float] = (5.4, 4.0)) -> tuple[Figure, list[Any]]:
     across = min(across, count)
     down = -(-count // across)
     figure = Picture(figsize=(size[0] * across, size[1] * down), layout="constrained")
@@ -53,9 +51,7 @@ def label(axes: Any, title: str, x: str, y: str) -> None:
 
 def points(axes: Any, x: Array, y: Array, colour: Any = BLUE) -> None:
     many = len(x) > 600
-    axes.scatter(
-        x, y, s=9 if many else 22, c=colour, alpha=0.4 if many else 0.7, linewidths=0, rasterized=many
-    )
+    axes.scatter(x, y, s=9 if many else 22, c=colour, alpha=0.4 if many else 0.7, linewidths=0, rasterized=many)
 
 
 def trend(axes: Any, x: Array, y: Array) -> None:
@@ -75,10 +71,6 @@ def trend(axes: Any, x: Array, y: Array) -> None:
 
 
 def legend(axes: Any, handles: list[Any], names: list[Any], **options: Any) -> None:
-    box = axes.legend(
-        handles, ["name"] * len(names), fontsize=9, framealpha=0.85, edgecolor="none", **options
-    )
-    for text, name in zip(
-        box.get_texts(), names
-    ):  # set afterwards: Matplotlib would drop a name that starts with _
+    box = axes.legend(handles, ["name"] * len(names), fontsize=9, framealpha=0.85, edgecolor="none", **options)
+    for text, name in zip(box.get_texts(), names):  # set afterwards: Matplotlib would drop a name that starts with _
         text.set_text(literal(name, 60))

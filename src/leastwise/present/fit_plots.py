@@ -29,9 +29,7 @@ def fit_figure(scatter: Scatter) -> Figure:
     for curve, colour in zip(scatter.curves, COLOURS if grouped else [RED]):
         handles += axes.plot(curve.x, curve.y, color=colour, linewidth=2)
         names.append(curve.label or "fit")
-        for band, kind, alpha in zip(
-            curve.bands[: 1 if grouped else 2], ("confidence", "prediction"), (0.22, 0.09)
-        ):
+        for band, kind, alpha in zip(curve.bands[: 1 if grouped else 2], ("confidence", "prediction"), (0.22, 0.09)):
             area = axes.fill_between(curve.x, *band, color=colour, alpha=alpha, linewidth=0)
             handles, names = (
                 handles + [area] * (not grouped),
@@ -43,9 +41,7 @@ def fit_figure(scatter: Scatter) -> Figure:
 
 def coefficient_figure(rows: Sequence[Any], level: float) -> Figure:
     """`rows` are those of the coefficient table. Of very many, the clearest or else the largest are shown."""
-    title = "Coefficients" + (
-        f", {100 * level:g}% intervals" if any(row.ci_low == row.ci_low for row in rows) else ""
-    )
+    title = "Coefficients" + (f", {100 * level:g}% intervals" if any(row.ci_low == row.ci_low for row in rows) else "")
     if len(rows) > MOST_TERMS:
         sizes = np.nan_to_num([abs(row.t if row.t == row.t else row.estimate) for row in rows])
         title, rows = (
@@ -75,7 +71,5 @@ def partial_figure(partials: list[Partial]) -> Figure:
         trend(axes, partial.x[partial.random], partial.y[partial.random])
         axes.locator_params(axis="x", nbins=5)
         label(axes, "", literal(partial.name), "Effect + residual")
-    figure.suptitle(
-        "Partial residuals: model dashed, trend solid", x=0.02, ha="left", fontweight="bold", fontsize=11
-    )
+    figure.suptitle("Partial residuals: model dashed, trend solid", x=0.02, ha="left", fontweight="bold", fontsize=11)
     return figure

@@ -40,8 +40,7 @@ def wrapped(text: str, first: str = "", later: str = "") -> str:
 def _on_the_point(cells: list[str]) -> list[str]:
     """Pad numbers on the right until their decimal points line up."""
     tails = [
-        len(cell) - found.end() if (found := re.match(r"[<(]?-?[\d,]+(?![\d,]* )", cell)) else None
-        for cell in cells
+        len(cell) - found.end() if (found := re.match(r"[<(]?-?[\d,]+(?![\d,]* )", cell)) else None for cell in cells
     ]
     most = max(filter(None, tails), default=0)
     return [cell if tail is None else cell + " " * (most - tail) for cell, tail in zip(cells, tails)]
@@ -52,8 +51,7 @@ def _text_table(table: Table) -> str:
     columns = [body[0], *([column[0], *_on_the_point(column[1:])] for column in body[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in zip(*columns)
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in zip(*columns)
     ]
     rule, end = "-" * (sum(widths) + 2 * len(widths) - 2), len(table.rows) + 1
     return "\n".join([lines[0], rule, *lines[1:end], *[rule] * bool(table.footer), *lines[end:]])
@@ -102,11 +100,7 @@ def html_table(table: Table) -> str:
 
 def _paragraphs(page: Page, table: Callable[[Table], str], paragraph: Callable[[str], str]) -> list[str]:
     def sentence(part: str | Verdict) -> str:
-        return (
-            part
-            if isinstance(part, str)
-            else f"{part.verdict.upper()}. {part.name}: {part.evidence}. {part.advice}"
-        )
+        return part if isinstance(part, str) else f"{part.verdict.upper()}. {part.name}: {part.evidence}. {part.advice}"
 
     parts = [*page.parts, *(f"Note: {note}" for note in page.notes)]
     return [table(part) if isinstance(part, Table) else paragraph(sentence(part)) for part in parts]
@@ -141,16 +135,11 @@ def as_latex(page: Page) -> str:
 
     def table(part: Table) -> str:
         def lines(rows: Sequence[Sequence[str]], each: Callable[[str], str]) -> list[str]:
-            return [
-                *(" & ".join([escaped(row[0]), *map(each, row[1:])]) + r" \\" for row in rows),
-                r"\hline",
-            ] * bool(rows)
+            return [*(" & ".join([escaped(row[0]), *map(each, row[1:])]) + r" \\" for row in rows), r"\hline"] * bool(
+                rows
+            )
 
         body = [*lines([part.header], escaped), *lines(part.rows, cell), *lines(part.footer, cell)]
-        return "\n".join(
-            [rf"\begin{{tabular}}{{l{'r' * (len(part.header) - 1)}}}", r"\hline", *body, r"\end{tabular}"]
-        )
+        return "\n".join([rf"\begin{{tabular}}{{l{'r' * (len(part.header) - 1)}}}", r"\hline", *body, r"\end{tabular}"])
 
-    return (
-        "\n\n".join(_paragraphs(page, table, lambda text: rf"{{\footnotesize {escaped(text)}\par}}")) + "\n"
-    )
+    return "\n\n".join(_paragraphs(page, table, lambda text: rf"{{\footnotesize {escaped(text)}\par}}")) + "\n"

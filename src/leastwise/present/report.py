@@ -21,9 +21,7 @@ _CAPTIONS = {
 _SEVERITY = ["fail", "caution", "undefined", "ok"]
 
 
-def report_page(
-    record: Record, findings: Record | None, unchecked: str, figures: dict[str, Any], command: str
-) -> str:
+def report_page(record: Record, findings: Record | None, unchecked: str, figures: dict[str, Any], command: str) -> str:
     from jinja2 import Environment
 
     from .canvas import png

@@ -20,11 +20,7 @@ def _mark_choices(axes: Any, best: float, simple: float) -> list[Any]:
 def _curve(axes: Any, x: Array, mean: Array, error: Array, choices: tuple[float, float], name: str) -> None:
     axes.fill_between(x, mean - error, mean + error, color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(x, mean, color=BLUE, marker="o", markersize=3 if len(x) > 20 else 5)
-    legend(
-        axes,
-        _mark_choices(axes, *choices),
-        [f"least error: {choices[0]:.4g}", f"within one SE: {choices[1]:.4g}"],
-    )
+    legend(axes, _mark_choices(axes, *choices), [f"least error: {choices[0]:.4g}", f"within one SE: {choices[1]:.4g}"])
     label(axes, "Cross-validation", name, "Mean squared error ± SE")
 
 
@@ -40,10 +36,7 @@ def path_figure(path: Any, standardized: Array, names: Sequence[str], kind: str 
             named, others = ranked[: len(COLOURS)], ranked[len(COLOURS) :]
             if len(others):
                 axes.plot(path.alphas, standardized[:, others], color="#c4c4c4", linewidth=0.7)
-            handles = [
-                axes.plot(path.alphas, standardized[:, j], color=colour)[0]
-                for j, colour in zip(named, COLOURS)
-            ]
+            handles = [axes.plot(path.alphas, standardized[:, j], color=colour)[0] for j, colour in zip(named, COLOURS)]
             if path.alpha_min is not None:
                 _mark_choices(axes, path.alpha_min, path.alpha_1se)
             legend(axes, handles, [names[j][:24] for j in named], loc="upper left", bbox_to_anchor=(1, 1))

@@ -25,9 +25,7 @@ def trace_figure(name: str, history: History, lines: Scatter | None) -> Figure:
         axes[0].set_yscale("log")
     label(axes[0], f"Objective under {name}", "Iteration", "Objective")
     norms = [(history.gradient_norm, BLUE), (history.step_norm, RED)]
-    handles = [
-        axes[1].plot(history.iteration, _loggable(norm), color=colour, **style)[0] for norm, colour in norms
-    ]
+    handles = [axes[1].plot(history.iteration, _loggable(norm), color=colour, **style)[0] for norm, colour in norms]
     if np.isfinite(_loggable(history.gradient_norm)).any():
         axes[1].set_yscale("log")
     legend(axes[1], handles, ["gradient", "step"])
@@ -39,8 +37,7 @@ def trace_figure(name: str, history: History, lines: Scatter | None) -> Figure:
         points(axes[2], lines.x, lines.y, GREY)
         shades = colormaps["viridis_r"](np.linspace(0.1, 1, len(lines.curves)))
         handles = [
-            axes[2].plot(curve.x, curve.y, color=shade, linewidth=1.6)[0]
-            for curve, shade in zip(lines.curves, shades)
+            axes[2].plot(curve.x, curve.y, color=shade, linewidth=1.6)[0] for curve, shade in zip(lines.curves, shades)
         ]
         legend(axes[2], handles, [curve.label for curve in lines.curves], title="Iteration", ncols=2)
         label(axes[2], "Closing in on the fit", literal(lines.x_name), literal(lines.y_name))

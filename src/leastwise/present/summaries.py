@@ -57,9 +57,7 @@ def _coefficients(record: Record) -> list[str | Table]:
     hidden = []
     if record["penalty"] and len(rows) > 50:
         nonzero = [row for row in rows if row["estimate"] != 0]
-        hidden += [f"{counted(len(rows) - len(nonzero), 'term')} with coefficient 0"] * (
-            len(nonzero) < len(rows)
-        )
+        hidden += [f"{counted(len(rows) - len(nonzero), 'term')} with coefficient 0"] * (len(nonzero) < len(rows))
         hidden += [f"{len(nonzero) - MOST_ROWS:,} more that are not 0"] * (len(nonzero) > MOST_ROWS)
         rows = nonzero[:MOST_ROWS]
     table = Table(
@@ -88,8 +86,7 @@ def fit(record: Record) -> Page:
     ]
     if record["f_df"]:
         below.insert(
-            2,
-            f"All slopes zero: {_f_test(record['f'], record['f_df'], record['errors']['df'], record['f_p'])}",
+            2, f"All slopes zero: {_f_test(record['f'], record['f_df'], record['errors']['df'], record['f_p'])}"
         )
     parts = [*above, *_solver(record["solver"]), *_coefficients(record), *below]
     return Page(f"{_method(record['penalty'])}: {record['formula']}", parts, _notes(record))
@@ -107,14 +104,10 @@ def score(record: Record) -> Page:
 
 def _evidence(name: str, found: Record) -> str:
     if name == "collinearity":
-        vif = sorted(
-            ((value, term) for term, value in found["vif"].items() if value is not None), reverse=True
-        )
+        vif = sorted(((value, term) for term, value in found["vif"].items() if value is not None), reverse=True)
         largest = ", ".join(f"{term} {number(value, 3)}" for value, term in vif[:5])
         return (
-            f"largest VIF or GVIF: {largest}; condition number {number(found['condition_number'], 3)}"
-            if vif
-            else "VIF"
+            f"largest VIF or GVIF: {largest}; condition number {number(found['condition_number'], 3)}" if vif else "VIF"
         )
     if name == "influence":
         return f"largest Cook's distance {number(found['max_cooks'], 3)}"
@@ -126,9 +119,7 @@ def _evidence(name: str, found: Record) -> str:
 
 def checks(record: Record) -> Page:
     parts = [
-        Verdict(
-            name.replace("_", " ").capitalize(), found["verdict"], _evidence(name, found), found["advice"]
-        )
+        Verdict(name.replace("_", " ").capitalize(), found["verdict"], _evidence(name, found), found["advice"])
         for name, found in record.items()
         if name != "notes"
     ]
@@ -170,13 +161,7 @@ def comparison(record: Record) -> Page:
         found = [table.get(term) for table in by_term]
         rows.append([term, *map(estimate, found)])
         rows.append(
-            [
-                "",
-                *(
-                    f"({number(row['std_error'], 4)})" if row and row["std_error"] is not None else ""
-                    for row in found
-                ),
-            ]
+            ["", *(f"({number(row['std_error'], 4)})" if row and row["std_error"] is not None else "" for row in found)]
         )
     footer = [
         ["Response", *(model["formula"].partition("~")[0].strip() for model in models)],
@@ -195,9 +180,7 @@ def comparison(record: Record) -> Page:
         f"{t['larger']} against {t['smaller']}: {_f_test(t['f'], t['df'], t['df_resid'], t['p'])} ({t['errors']} errors)"
         for t in record["tests"]
     ]
-    return Page(
-        "Model comparison", [Table(["", *record["names"]], rows, footer), legend, *tests], _notes(record)
-    )
+    return Page("Model comparison", [Table(["", *record["names"]], rows, footer), legend, *tests], _notes(record))
 
 
 def _marks(value: float, best: float | None, simple: float | None) -> str:
@@ -212,11 +195,7 @@ def path(record: Record) -> Page:
     )
     rows = [
         [number(alpha, 4), count(record["nonzero"][i])]
-        + (
-            [number(record["cv_mean"][i]), number(record["cv_se"][i], 4), _marks(alpha, *chosen)]
-            if validated
-            else []
-        )
+        + ([number(record["cv_mean"][i]), number(record["cv_se"][i], 4), _marks(alpha, *chosen)] if validated else [])
         for i, alpha in enumerate(alphas)
         if i % -(-len(alphas) // 12) == 0 or i == len(alphas) - 1 or alpha in chosen
     ]
@@ -232,12 +211,7 @@ def path(record: Record) -> Page:
 
 def degree_choice(record: Record) -> Page:
     rows = [
-        [
-            str(degree),
-            number(mean),
-            number(error, 4),
-            _marks(degree, record["degree_min"], record["degree_1se"]),
-        ]
+        [str(degree), number(mean), number(error, 4), _marks(degree, record["degree_min"], record["degree_1se"])]
         for degree, mean, error in zip(record["degrees"], record["cv_mean"], record["cv_se"])
     ]
     title = f"Degree of {record['variable']} in {record['formula']}"
@@ -267,8 +241,7 @@ def race(record: Record) -> Page:
 def _confusion(record: Record, rows: str) -> list[str | Table]:
     classes = list(map(str, record["classes"]))
     table = Table(
-        ["True \\ predicted", *classes],
-        [[name, *map(count, row)] for name, row in zip(classes, record["confusion"])],
+        ["True \\ predicted", *classes], [[name, *map(count, row)] for name, row in zip(classes, record["confusion"])]
     )
     return [f"Accuracy {record['accuracy']:.1%} on {counted(record['n'], rows)}", table]
 
@@ -283,12 +256,7 @@ def classifier(record: Record) -> Page:
         parts[-1:] = _confusion(record["test"], "test row")
     if record["centroids"]:
         parts.append(
-            Table(
-                ["Class", "Centroid"],
-                [[str(c), number(v)] for c, v in zip(record["classes"], record["centroids"])],
-            )
+            Table(["Class", "Centroid"], [[str(c), number(v)] for c, v in zip(record["classes"], record["centroids"])])
         )
     notes = _notes(record) + (_notes(record["test"]) if record["test"] else [])
-    return Page(
-        f"Classifier ({record['method']} method): {record['formula']}", parts, list(dict.fromkeys(notes))
-    )
+    return Page(f"Classifier ({record['method']} method): {record['formula']}", parts, list(dict.fromkeys(notes)))

@@ -100,9 +100,7 @@ def drive(solver: Solver, problem: Problem) -> Run:
             previous, point, count = point, next(steps), count + 1
             move = point.coef - previous.coef
             slope, step = problem.slope(point), math.sqrt(move @ move)
-            if (
-                rule == "progress"
-            ):  # as the gap falls at least as fast as 1/count, this bounds what is left of it
+            if rule == "progress":  # as the gap falls at least as fast as 1/count, this bounds what is left of it
                 objectives.append(point.objective)
                 recent = objectives[count // 2 :: 1 + count // 64]
                 measure = (max(recent) - point.objective) / (point.objective + 1e-6) if count >= 4 else np.inf
@@ -120,7 +118,5 @@ def drive(solver: Solver, problem: Problem) -> Run:
         counts, values, slopes, moves, seconds, coefs = map(np.array, zip(*records))
         scaling = problem.scaling
         return Run(
-            point,
-            status,
-            History(counts, values * scaling.unit**2, slopes, moves, seconds, scaling.to_user(coefs)),
+            point, status, History(counts, values * scaling.unit**2, slopes, moves, seconds, scaling.to_user(coefs))
         )

@@ -31,13 +31,7 @@ class _Chunk:
 def _buckets(feed: Feed, width: int, random: np.random.Generator) -> Iterator[list[Callable[[], Any]]]:
     """Ways to load each part of the rows. Parts are dealt at random, so a sorted file does no harm."""
     if whole := feed.whole:
-        yield [
-            lambda: (
-                whole.predictors,
-                whole.response,
-                np.ones(whole.size) if whole.mass is None else whole.mass,
-            )
-        ]
+        yield [lambda: (whole.predictors, whole.response, np.ones(whole.size) if whole.mass is None else whole.mass)]
         return
     buckets = bucket_count(feed.n, width + 2)
     records = (
@@ -76,11 +70,7 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
 
     def prepare(matrix: Any, response: Array, mass: Array) -> _Chunk:
         mass = mass * (feed.n / feed.weight if feed.whole is None else len(mass) / feed.weight)
-        norms = (
-            matrix.power(2) @ inverse[:-1] ** 2 + inverse[-1]
-            if sparse
-            else dense_norms(matrix, centre, inverse)
-        )
+        norms = matrix.power(2) @ inverse[:-1] ** 2 + inverse[-1] if sparse else dense_norms(matrix, centre, inverse)
         repeats = np.maximum(np.ceil(mass * norms / (2 * row_norm)), 1).astype(int)
         response = (response - scaling.mean[-1]) * (scaling.null / scaling.unit)
         return _Chunk(matrix, response, mass / repeats, np.repeat(np.arange(len(mass)), repeats))
@@ -96,9 +86,7 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
             sparse_steps(*pattern, *common, l1 * share, l2 * share, problem.positive, u, squares, total)
         else:
             share = chunk.mass[order].mean() if len(order) else 0.0
-            dense_steps(
-                chunk.matrix, centre, *common, l1 * share, l2 * share, problem.positive, u, squares, total
-            )
+            dense_steps(chunk.matrix, centre, *common, l1 * share, l2 * share, problem.positive, u, squares, total)
         return -(-len(order) // batch_size)
 
     average = point.coef
@@ -106,9 +94,7 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
         only = prepare(*loaders[0]()) if len(loaders) == 1 else None
         for epoch in count():
             step, total = rate(epoch, batch_size, row_norm, largest), np.zeros(len(u))
-            steps = sum(
-                visit(only or prepare(*loaders[i]()), step, total) for i in random.permutation(len(loaders))
-            )
+            steps = sum(visit(only or prepare(*loaders[i]()), step, total) for i in random.permutation(len(loaders)))
             average = average + (total[columns] / steps - average) * (4 / (epoch + 4))
             point = problem.at(average)
             if not problem.smooth:  # an average is never exactly zero, but a proximal step from it is

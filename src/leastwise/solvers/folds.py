@@ -32,9 +32,7 @@ class Dealer:
         if "fold" in block.keys:
             return (scramble(keys, self.seed) % np.uint64(self.folds)).astype(int)
         # Each run of as many rows as folds is dealt round from a random start, which keeps folds equal in size.
-        return np.asarray(
-            (keys + (scramble(keys // self.folds, self.seed) >> np.uint64(8)).astype(int)) % self.folds
-        )
+        return np.asarray((keys + (scramble(keys // self.folds, self.seed) >> np.uint64(8)).astype(int)) % self.folds)
 
     def evened(self, keys: Array, sizes: Array) -> "Dealer":
         """Deal some keys in a seeded order, the largest first, each to the emptiest fold."""

@@ -25,15 +25,11 @@ def leave_one_out(
             assert spectrum.right is not None
             turn = (spectrum.right * (spectrum.stretch / scaling.scale)[:, None] / np.sqrt(spectrum.values)).T
             if block.sparse:
-                lines = (
-                    block.predictors[:, scaling.columns] @ turn.T - turn @ scaling.mean[scaling.columns]
-                ).T
+                lines = (block.predictors[:, scaling.columns] @ turn.T - turn @ scaling.mean[scaling.columns]).T
             else:
                 lines = turn @ shifted(block, scaling.mean)[scaling.columns + 1]
         room = 1 - each * (scaling.intercept + shares @ lines**2)
-        errors = (
-            (response - (shares * spectrum.projections) @ lines) / np.where(room > 1e-12, room, np.nan)
-        ) ** 2
+        errors = ((response - (shares * spectrum.projections) @ lines) / np.where(room > 1e-12, room, np.nan)) ** 2
         return np.array([errors @ mass, errors**2 @ mass])
 
     mean, square = summarise(rows) if isinstance(rows, Block) else rows.reduce(summarise)

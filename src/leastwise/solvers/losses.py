@@ -50,9 +50,7 @@ class GramLoss:
         from scipy.linalg import lapack
 
         for ridge in (0.0, 1e-14, 1e-12, 1e-10, 1e-6):
-            root, failed = lapack.dpotrf(
-                (self.gram + np.diag(diagonal + ridge)).T, lower=True, overwrite_a=True
-            )
+            root, failed = lapack.dpotrf((self.gram + np.diag(diagonal + ridge)).T, lower=True, overwrite_a=True)
             if not failed:
                 break
         return lambda right: lapack.dpotrs(root, right, lower=True)[0]

@@ -28,9 +28,7 @@ def automatic_grid(lasso: Problem, l1_ratio: float, wide: bool) -> Array:
     """As glmnet's: down from where the first column enters. `lasso` is the problem with l1_ratio 1."""
     pull, penalised = lasso.loss.at(unpenalised_start(lasso))[1], lasso.l1 > 0
     largest = ((pull if lasso.positive else np.abs(pull))[penalised] / lasso.l1[penalised]).max(initial=0.0)
-    return np.asarray(
-        (largest or 1.0) / max(l1_ratio, 1e-3) * np.geomspace(1, 1e-2 if wide else 1e-4, GRID_SIZE)
-    )
+    return np.asarray((largest or 1.0) / max(l1_ratio, 1e-3) * np.geomspace(1, 1e-2 if wide else 1e-4, GRID_SIZE))
 
 
 def solve_path(problem: Problem, alphas: Array, tol: float) -> tuple[Array, Array]:

@@ -44,12 +44,7 @@ class Problem:
 
     @staticmethod
     def of(
-        loss: Loss,
-        scaling: Scaling,
-        l1_ratio: float,
-        standardize: bool,
-        factors: Array | None,
-        positive: bool,
+        loss: Loss, scaling: Scaling, l1_ratio: float, standardize: bool, factors: Array | None, positive: bool
     ) -> "Problem":
         """The problem with α = 1. Scaling the response changes the L1 weights but not the L2."""
         ones = np.ones(len(scaling.columns))
@@ -58,11 +53,7 @@ class Problem:
             ones if factors is None else factors[scaling.columns],
         )
         return Problem(
-            loss,
-            scaling,
-            l1_ratio * factors * size / scaling.unit,
-            (1 - l1_ratio) * factors * size**2,
-            positive,
+            loss, scaling, l1_ratio * factors * size / scaling.unit, (1 - l1_ratio) * factors * size**2, positive
         )
 
     def times(self, alpha: float) -> "Problem":
@@ -83,8 +74,7 @@ class Problem:
         if self.smooth:
             return coef
         return np.asarray(
-            np.maximum(coef - rate * self.l1, 0.0)
-            + (not self.positive) * np.minimum(coef + rate * self.l1, 0.0)
+            np.maximum(coef - rate * self.l1, 0.0) + (not self.positive) * np.minimum(coef + rate * self.l1, 0.0)
         )
 
     @lazy
@@ -101,9 +91,7 @@ class Problem:
         """The norm of the gradient, or of the smallest subgradient."""
         gradient = point.gradient
         if not self.smooth:
-            gradient = np.where(
-                point.coef, gradient + self.l1 * np.sign(point.coef), self.proximal(-gradient, 1.0)
-            )
+            gradient = np.where(point.coef, gradient + self.l1 * np.sign(point.coef), self.proximal(-gradient, 1.0))
         return float(np.sqrt(gradient @ gradient))
 
     def gap(self, point: Point) -> float:

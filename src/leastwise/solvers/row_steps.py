@@ -75,9 +75,7 @@ def dense_steps(
                 u[j] = _stepped(u[j], mean, step / (np.sqrt(squares[j]) + TINY), l1[j], l2[j], positive)
         else:
             for j in range(u.size):
-                u[j] = (
-                    shrink(u[j] + step * (pull[j] + residual * scaled[j]), step * l1[j], positive) * keep[j]
-                )
+                u[j] = shrink(u[j] + step * (pull[j] + residual * scaled[j]), step * l1[j], positive) * keep[j]
         for j in range(u.size):
             total[j] += u[j]
             pull[j] = 0.0

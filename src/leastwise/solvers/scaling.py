@@ -25,9 +25,7 @@ class Scaling:
         spread = profile.spread(intercept)
         columns = np.flatnonzero(spread[:-1]) if columns is None else columns[spread[columns] > 0]
         unit = float(spread[-1])
-        return Scaling(
-            columns, profile.mean * intercept, spread[columns], unit or 1.0, float(unit > 0), intercept
-        )
+        return Scaling(columns, profile.mean * intercept, spread[columns], unit or 1.0, float(unit > 0), intercept)
 
     def to_user(self, scaled: Array) -> Array:
         """Coefficients in the data's units, the intercept first, for one vector or a row of each."""

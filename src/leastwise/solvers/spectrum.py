@@ -108,9 +108,7 @@ def _wide(loss: ColumnLoss, stretch: Array, even: bool) -> Spectrum | None:
     if not even and not loss.sparse:
         right, sizes, turn = _graded_svd(loss.matrix, stretch)
         real = np.linalg.norm(turn @ loss.matrix, axis=1) > 1e-7
-        return Spectrum(
-            loss, stretch, sizes[real] ** 2, turn[real] @ loss.response, turn[real].T, right[:, real]
-        )
+        return Spectrum(loss, stretch, sizes[real] ** 2, turn[real] @ loss.response, turn[real].T, right[:, real])
     if stretch.max() > 1e4 * stretch.min():
         return None
     stretched = loss.matrix * stretch

@@ -41,15 +41,7 @@ def duality_gap(u: Array, pull: Array, squares: float, l1: Array, l2: Array, pos
 
 @loose_kernel
 def gram_sweeps(
-    gram: Array,
-    target: Array,
-    null: float,
-    l1: Array,
-    l2: Array,
-    positive: bool,
-    tol: float,
-    most: int,
-    u: Array,
+    gram: Array, target: Array, null: float, l1: Array, l2: Array, positive: bool, tol: float, most: int, u: Array
 ) -> float:
     """Cyclic sweeps with A'A and A'y (Friedman et al., 2010), until the gap is within `tol`. Overwrites u."""
     pull, gap = target.copy(), np.inf

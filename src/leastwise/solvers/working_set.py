@@ -23,9 +23,7 @@ class OnGram:
     positive: bool
 
     def sweep(self, u: Array, l1: Array, l2: Array, tol: float, most: int) -> float:
-        return gram_sweeps(
-            self.loss.gram, self.loss.target, self.loss.null, l1, l2, self.positive, tol, most, u
-        )
+        return gram_sweeps(self.loss.gram, self.loss.target, self.loss.null, l1, l2, self.positive, tol, most, u)
 
     def newton(self, u: Array, l1: Array, l2: Array) -> None:
         """Minimise with the signs held. A coefficient that reaches zero on the way stays there."""
@@ -45,10 +43,7 @@ class OnGram:
             line = solve(np.eye(1, len(support), first)[0]) - held[:, first] @ held
             if not line[first] > 0:
                 break
-            goal, held = (
-                goal - line * (goal[first] / line[first]),
-                np.vstack([held, line / line[first] ** 0.5]),
-            )
+            goal, held = (goal - line * (goal[first] / line[first]), np.vstack([held, line / line[first] ** 0.5]))
         else:
             now = now if len(held) == 50 else goal * (now != 0)
         move = now - start
@@ -116,9 +111,7 @@ def extrapolated(alphas: Array, solved: Array, alpha: float) -> Array:
     """A start for the next α. While the support holds, the lasso's path is a straight line."""
     if len(alphas) < 2 or alphas[-1] == alphas[-2]:
         return np.array(solved[-1])
-    guess = solved[-1] + (solved[-1] - solved[-2]) * min(
-        (alpha - alphas[-1]) / (alphas[-1] - alphas[-2]), 1.0
-    )
+    guess = solved[-1] + (solved[-1] - solved[-2]) * min((alpha - alphas[-1]) / (alphas[-1] - alphas[-2]), 1.0)
     return np.asarray(guess * (guess * solved[-1] > 0))
 
 
@@ -149,9 +142,7 @@ def rounds(
             for i in range(first, len(alphas)):
                 if fresh:
                     local[i] = extrapolated(alphas[:i], local[:i], alphas[i])
-                method.settle(
-                    local[i], alphas[i] * problem.l1[columns], alphas[i] * problem.l2[columns], tol / 4
-                )
+                method.settle(local[i], alphas[i] * problem.l1[columns], alphas[i] * problem.l2[columns], tol / 4)
             solved[first:, columns] = local[first:]
         assert isinstance(part, ColumnLoss) and isinstance(loss, ColumnLoss)
         residuals = loss.response - part.forward(solved[first:, columns])
@@ -161,7 +152,5 @@ def rounds(
             for u, line, total, alpha in zip(solved[first:], pulls, squares, alphas[first:])
         ]
         yield solved[first:], np.array(gaps), pulls
-        urgency = ((pulls if positive else np.abs(pulls)) / alphas[first:, None].clip(1e-300)).max(
-            axis=0
-        ) * reach
+        urgency = ((pulls if positive else np.abs(pulls)) / alphas[first:, None].clip(1e-300)).max(axis=0) * reach
         bar, fresh = 0.98, False
