@@ -15,10 +15,10 @@ read <- function(name) {
 }
 model <- function(case) {
   data <- read(case$data)
-  data$.w <- if (is.null(case$weights)) 1 else data[[case$weights]]
   formula <- as.formula(if (is.null(case$r)) case$formula else case$r)
-  w <- data$.w; data$.w <- NULL
-  do.call(lm, c(list(formula, data), if (!is.null(case$weights)) list(weights = w)))
+  # R learns poly() before it drops rows with missing values, and leastwise learns it afterwards.
+  if (grepl("poly", case$formula)) data <- na.omit(data)
+  do.call(lm, c(list(formula, data), if (!is.null(case$weights)) list(weights = data[[case$weights]])))
 }
 case <- function(data, formula, ...) list(data = data, formula = formula, ...)
 each <- function(cases, values) lapply(cases, function(case) c(case, values(model(case), case)))
@@ -41,7 +41,7 @@ fits <- each(list(
   case("boston", "log(medv) ~ . - age - indus + I(rm^2)"),
   case("boston", "medv ~ poly(lstat, 5) + I(age >= 65)"),
   case("diabetes", "progression ~ ."),
-  case("diabetes", "sqrt(progression) ~ scale(bmi) * center(bp)", r = "sqrt(progression) ~ scale(bmi) * I(bp - mean(bp))"),
+  case("diabetes", "sqrt(progression) ~ scale(bmi) * center(bp)", r = "sqrt(progression) ~ scale(bmi) * scale(bp, scale = FALSE)"),
   case("swiss", "Fertility ~ ."),
   case("swiss", "Fertility ~ Education + log1p(Catholic) + abs(Agriculture - 50)", weights = "Examination"),
   case("airquality", "Ozone ~ Solar.R + Wind * Temp"),

@@ -144,8 +144,8 @@ class DelimitedTable(Table):
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(False, len(data) + 1, column_names=list(map(str, range(len(self.names))))),
-                arrow_csv.ParseOptions(self.delimiter, newlines_in_values=True),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(len(self.names))))),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
                     column_types={index[name]: _arrow_type(meaning, decimal) for name, meaning in plan.items()},

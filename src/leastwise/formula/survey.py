@@ -40,10 +40,12 @@ class Survey:
 
 
 def survey(rows: SourceRows, choose: Callable[[Design], Measure | None], extend: bool = False) -> Survey:
-    """With `extend`, the design's levels keep their places and new ones are appended."""
+    """With `extend`, the design's levels keep their places, new ones are appended, and no rows is no error."""
     design = rows.design
     doubtful = any(len(levels) > 500 or not levels for levels in design.levels.values())
     tally, n, seen, moments = _pass(rows, None if doubtful else choose(design))
+    if not n and extend:
+        return Survey(rows, 0, tally, [], None)
     if not n:
         raise no_rows(tally)
     levels = arrange(design, seen)

@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import Note, OptionError, counted, issue, listed, require_choice
 from ..formula.design import CLASSES
 from ..formula.survey import Measure, survey
+from ..numerics.block import merge
 from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
@@ -39,7 +40,7 @@ def update(fit: Fit, new: Any, y: Any, weights: Any, frequency: Any, errors: str
     found = survey(rows, choose, extend=True)
     grown, tally = found.rows.design, found.tally
     place = {name: j for j, name in enumerate(design.names[1:])}
-    moments = old.select([*(place.get(name, -1) for name in grown.names[1:]), design.width]).merge(found.moments)
+    moments = merge(old.select([*(place.get(name, -1) for name in grown.names[1:]), design.width]), found.moments)
     notes = [*rows.source.notes, *left_out(tally), Note("updated", f"Updated with {counted(found.n, 'row')}.")]
     if added := [name for name in grown.names[1:] if name not in place]:
         notes.append(Note("new_levels", f"The new rows brought new levels: {listed(added)}."))

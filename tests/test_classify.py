@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from support import close, codes, dataset, note
+
+import leastwise as lw
+
+IRIS = pd.read_csv(dataset("iris"))
+X, CODES = IRIS.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
+A = np.c_[np.ones(150), X]
+
+
+def test_the_centroid_method():
+    fitted = A @ np.linalg.lstsq(A, CODES)[0]
+    centroids = fitted.reshape(3, 50).mean(axis=1)
+    predicted = np.abs(fitted[:, None] - centroids).argmin(axis=1)
+    model = lw.classify("species ~ .", dataset("iris"))
+    close(model.centroids, centroids)
+    assert model.predict(IRIS).tolist() == IRIS.species.unique()[predicted].tolist()
+    assert model.confusion.tolist() == pd.crosstab(CODES, predicted).to_numpy().tolist()
+    assert model.accuracy == np.mean(predicted == CODES) and not model.notes
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+def test_the_indicator_method(hold):
+    coef = np.linalg.solve(A.T @ A + np.diag([0, 2, 2, 2, 2]), A.T @ np.eye(3)[CODES])
+    model = lw.classify(hold(X), CODES, method="indicator", penalty=lw.GaussianPrior(2))
+    close([fit.coef for fit in model.fits], coef.T)
+    assert model.predict(hold(X)).tolist() == (A @ coef).argmax(axis=1).tolist()
+
+
+def test_iris_over_a_hundred_splits():
+    options = {"penalty": lw.GaussianPrior(1), "solver": "gd", "train_fraction": 0.33}
+    models = [lw.classify("species ~ .", IRIS, seed=seed, **options) for seed in range(100)]
+    assert np.mean([model.test.accuracy for model in models]) >= 0.95
+    assert {tuple(model.train.confusion.sum(axis=1)) for model in models} == {(17, 17, 17)}
+    assert {model.test.n for model in models} == {99}
+    assert lw.classify("species ~ .", dataset("iris"), seed=7, **options).to_dict() == models[7].to_dict()
+
+
+@pytest.mark.parametrize("labels", [[10, 20, 35], [0.5, 1.5, 2.0], ["1", "2", "3"], [False, True, True]])
+def test_labels_come_back_as_they_were_given(labels):
+    given = np.array(labels)[CODES]
+    predicted = lw.classify(X, given).predict(X)
+    assert predicted.dtype.kind == given.dtype.kind and np.mean(predicted == given) > 0.9
+
+
+def test_a_missing_predictor_has_no_label():
+    assert lw.classify(X, IRIS.species).predict(np.array([X[0], X[1] * np.nan])).tolist() == ["setosa", None]
+
+
+def test_classes_out_of_order_are_noted():
+    labels = np.array(list("acb"))[CODES]
+    assert "indicator" in note(lw.classify(X, labels), "class_order")
+    assert "class_order" not in codes(lw.classify(X, labels, method="indicator"))
+
+
+def test_bad_input():
+    for formula, options, message in (("species ~ .", {"subset": "species == 'setosa'"}, "1 class"), ("species ~ .", {"train_fraction": 1}, "below 1"), ("I(sepal_length * petal_length) ~ petal_width", {}, "use fit")):
+        with pytest.raises(lw.LeastwiseError, match=message):
+            lw.classify(formula, IRIS, **options)
