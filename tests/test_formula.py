@@ -60,7 +60,7 @@ LETTERS = {name: np.random.default_rng(i).normal(size=100) for i, name in enumer
         ("y ~ x" + " + x" * 300_000, eight(), "more than 1,000,000 characters"),
         ("y ~ id", {"id": [f"id{i}" for i in range(50_000)], "y": np.arange(50_000)}, "more than 5,000 levels"),
         ("y ~ C(id)", {"id": np.arange(300), "y": np.arange(300)}, "nearly one for each"),
-        ("y ~ C(a):C(b)", {"a": np.arange(9_000) % 300, "b": np.arange(9_000) // 30, "y": np.arange(9_000)}, "90,000 columns"),
+        ("y ~ C(a):C(b)", {"a": np.arange(9_000) % 300, "b": np.arange(9_000) % 299, "y": np.arange(9_000)}, "89,700 columns"),
     ],
     ids=range(6),
 )

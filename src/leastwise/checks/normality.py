@@ -70,7 +70,7 @@ def judge(subject: Subject, sums: tuple[Array, list[Array]]) -> Finding:
 
 
 def _advice(subject: Subject, skew: float, excess: float) -> str:
-    skewed = abs(skew) > abs(excess) / 4
+    skewed = skew**2 > abs(excess) / 3
     shape = f"are skewed ({skew:.2f})" if skewed else f"have {'heavy' if excess > 0 else 'light'} tails"
     tests = "; with this many rows, p-values still hold" if subject.n >= 30 * subject.rank else ", as are p-values"
     step = "Look for outliers with --plot (fit.plot('qq'))"

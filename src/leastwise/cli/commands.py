@@ -247,7 +247,7 @@ def race(
     if plot:
         draw(result.plot(), plot)
     show(as_json, result.to_dict(), [result._page()])
-    _exit_unless(all(row.converged for row in result.rows))
+    _exit_unless(any(row.converged for row in result.rows))  # a runner that loses is part of the result
 
 
 @command(

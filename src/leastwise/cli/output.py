@@ -12,11 +12,11 @@ from ..errors import DataError, OptionError
 
 
 def tell(notes: Iterable[str]) -> None:
-    from ..present.render import notes_as_text
+    from ..present.render import printable
 
     if unique := list(dict.fromkeys(notes)):
         sys.stdout.flush()
-        print(notes_as_text(unique), file=sys.stderr)
+        print(*(f"Note: {printable(note)}" for note in unique), sep="\n", file=sys.stderr)
 
 
 def show(as_json: bool, record: dict[str, Any], pages: list[Any], more_notes: Iterable[Any] = ()) -> None:

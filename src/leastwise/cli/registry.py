@@ -1,7 +1,6 @@
 """Commands whose parameters include whole groups of options."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any
@@ -32,8 +31,6 @@ def command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., Non
 
         def run(**given: Any) -> None:
             check_outputs(given)
-            if not given["scheduler"]:  # Arrow would otherwise import pandas only to see whether it is there
-                sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
             built = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}  # type: ignore[operator]
             with waiting():
                 function(**given, **built)

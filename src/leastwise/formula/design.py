@@ -152,6 +152,10 @@ class Design:
                 curves.setdefault(min(term.reads), (str(node), []))[1].extend(places)
         return curves
 
+    def class_response(self, target: int, codes: Array) -> Array:
+        """A classifier's responses are a 0/1 column for each class, and then the classes' codes."""
+        return np.asarray(self.class_codes[codes] if target == len(self.class_codes) else codes == target, float)
+
     def category(self, evaluator: Evaluator, label: str) -> Labels:
         return evaluator.labels(self.formula.response if label == CLASSES else self.formula.variables[label])
 
@@ -171,7 +175,6 @@ class Design:
         return codes
 
     def block(self, frame: Frame, exact: bool, response: bool) -> Block:
-        """A classifier's responses are a 0/1 column for each class, and then the classes' codes."""
         evaluator = Evaluator(frame, self.state, exact)
         block = Block([], frame.size, frame.batch.start, frame.kept)
         if self.matrix_width is None:
@@ -185,8 +188,8 @@ class Design:
             block.offset = high(evaluator.numbers(node)) + (0.0 if block.offset is None else block.offset)
         if response and CLASSES in self.levels:
             codes = block.keys[CLASSES] = self.codes(evaluator, CLASSES)
-            table = np.vstack([np.eye(len(self.class_codes)), self.class_codes])
-            block.panels.extend(table[:, codes] if self.target is None else [table[self.target, codes]])
+            targets = range(len(self.class_codes) + 1) if self.target is None else [self.target]
+            block.panels.extend(self.class_response(target, codes) for target in targets)
         elif response:
             values = evaluator.numbers(self.formula.response)
             _append(block, width, values if block.offset is None else evaluator.add(values, -block.offset))

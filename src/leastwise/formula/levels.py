@@ -65,8 +65,8 @@ def review(design: Design, n: int) -> list[Note]:
         if label == CLASSES:
             if not 2 <= len(levels) <= max(10, min(n // 2, 1000)):
                 raise DataError(
-                    f"{design.response} has {counted(len(levels), 'distinct value')} in {counted(n, 'row')}. Classifying "
-                    "takes from 2 to 1,000 classes with several rows each; to predict a quantity, use fit."
+                    f"{design.response} has {len(levels):,} class{'es' * (len(levels) > 1)} in {counted(n, 'row')}. "
+                    "Classifying takes 2 to 1,000, with several rows each; to predict a quantity, use fit."
                 )
             continue
         if (first := reference(node)) not in (None, levels[0]):

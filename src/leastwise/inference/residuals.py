@@ -82,4 +82,4 @@ class Residuals:
 
     @lazy
     def cooks(self) -> Array:
-        return np.asarray(self.standardized**2 * self.leverage / self.room / self.lens.goodness.df_model)
+        return np.asarray(self.standardized**2 * self.leverage / self.room / (self.lens.goodness.df_model or 1))

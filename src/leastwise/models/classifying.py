@@ -128,8 +128,7 @@ def _for_target(training: Training, target: int) -> Training:
     assert training.rows
     moments, block, width = training.moments, training.block, design.width
     if block:
-        responses = len(design.class_codes) + 1
-        block = replace(block, panels=[*block.panels[:-responses], block.panels[target - responses]])
+        block = replace(block, panels=[*block.panels[:-1], design.class_response(target, block.keys[CLASSES])])
     moments = moments and moments.select([*range(width), width + target])
     return replace(training, design=design, rows=training.rows.reading(design=design), moments=moments, block=block)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.memory import MATRIX
 from ..errors import DataError, Note, OptionError, counted, listed
-from ..formula.design import Design
+from ..formula.design import CLASSES, Design
 from ..formula.rows import SourceRows
 from ..formula.selection import Tally
 from ..formula.survey import Measure, Survey, measure, survey
@@ -121,4 +121,4 @@ def _whole(rows: SourceRows, n: int) -> Block:
             f"The model has {design.width:,} columns in {counted(n, 'row')}; a formula this wide is limited to "
             f"{MAX_CELLS:,} cells. Use fewer terms, or pass a SciPy sparse matrix."
         )
-    return rows.whole()
+    return (rows.reading(design=replace(design, target=0)) if CLASSES in design.levels else rows).whole()

@@ -68,11 +68,9 @@ def as_text(page: Page, notes: bool = True) -> str:
             text += "\n" + wrapped(part.advice, " " * 11, " " * 11)
         else:
             text += wrapped(part, later="  ")
-    return text + ("\n\n" + notes_as_text(page.notes) if notes and page.notes else "")
-
-
-def notes_as_text(notes: Sequence[str]) -> str:
-    return "\n".join(wrapped(note, "Note: ", "      ") for note in notes)
+    if notes and page.notes:
+        text += "\n\n" + "\n".join(wrapped(note, "Note: ", "      ") for note in page.notes)
+    return text
 
 
 def _escaped(text: str) -> str:

@@ -1,0 +1,73 @@
+"""The whole command, from start to exit."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from timing import Row, regression, same, side_by_side
+
+CARS = str(Path(__file__).parent.parent / "examples/mtcars.csv")
+LEASTWISE = [sys.executable, "-m", "leastwise", "fit", "--json"]
+# A child's peak memory starts at that of the process that forks it, so a small one in between does the forking.
+PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+
+
+def estimates(*arguments: Any, **options: Any) -> list[float]:
+    done = subprocess.run([*LEASTWISE, *arguments], capture_output=True, check=True, **options)
+    return [row["estimate"] for row in json.loads(done.stdout)["coefficients"]]
+
+
+def python(code: str) -> bytes:
+    return subprocess.check_output([sys.executable, "-c", code])
+
+
+def start_up() -> Iterator[Row]:
+    formula = "mpg ~ wt + hp"
+    script = (
+        f"import pandas, statsmodels.formula.api as smf; fit = smf.ols({formula!r}, pandas.read_csv({CARS!r})).fit();"
+        "str(fit.summary()); print(fit.params.tolist())"
+    )
+    contenders = {"ours": lambda: estimates(CARS, formula), "theirs": lambda: json.loads(python(script))}
+    times = side_by_side(contenders, same(estimates(CARS, formula), 1e-9))
+    yield Row("The command on 32 rows", times["ours"], "a statsmodels script", times["theirs"], 1 / 0.6)
+    with tempfile.TemporaryDirectory() as cache:
+        began = time.perf_counter()
+        estimates(CARS, formula, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+        yield Row("Its first run ever", time.perf_counter() - began, "the bound", 10, 1)
+
+
+def _timed(*arguments: str) -> tuple[float, float, Any]:
+    began = time.perf_counter()
+    text, _, peak = subprocess.check_output([sys.executable, "-c", PEAK, *LEASTWISE, *arguments]).rstrip().rpartition(b"\n")
+    return time.perf_counter() - began, int(peak) / 1e3, json.loads(text)
+
+
+def big_file() -> Iterator[Row]:
+    n, (X, y) = 5_000_000, regression(5_000_000, 20)
+    levels = np.random.default_rng(1).integers(50, size=n)
+    frame = pl.DataFrame(X).with_columns(g=pl.Series([f"g{i:02}" for i in range(50)]).gather(levels), y=y + levels / 10)
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(file := f"{folder}/0.csv", float_precision=5)
+        del X, y, frame
+        script = f"import polars as pl; print(pl.scan_csv({file!r}).select(pl.all().max()).collect(engine='streaming'))"
+        times = side_by_side({"ours": lambda: estimates(file, "y ~ ."), "theirs": lambda: python(script)}, lambda *_: None)
+        seconds, peak, once = _timed(file, "y ~ .")
+        same(np.arange(1, 50) / 10, 0.2)("levels", [row["estimate"] for row in once["coefficients"][21:]])
+        work = f"CSV of 5,000,000 rows, {os.path.getsize(file) / 1e6:.0f} MB"
+        yield Row(work, times["ours"], "Polars only reading it", times["theirs"], 1 / 2.5)
+        yield Row(f"{work}, memory", peak, "the bound", 700, 1, unit="MB")
+        with open(longer := f"{folder}/long.csv", "wb") as out:
+            header, _, body = Path(file).read_bytes().partition(b"\n")
+            out.writelines([header + b"\n", *[body] * 10])
+        long_seconds, long_peak, tenfold = _timed(longer, "y ~ .")
+        same([row["estimate"] for row in once["coefficients"]], 1e-9)("tenfold", [row["estimate"] for row in tenfold["coefficients"]])
+        yield Row("Ten times the rows", long_seconds, "ten times the first", 10 * seconds)
+        yield Row("Ten times the rows, memory", long_peak, "the first", peak, unit="MB")

@@ -1,0 +1,143 @@
+"""Least squares with standard errors, against peers and against the machine's limit."""
+
+import tracemalloc
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars_ds as pds
+import pyfixest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import stats
+from sklearn.linear_model import Ridge
+from statsmodels.stats.diagnostic import het_breuschpagan, linear_reset
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+from statsmodels.stats.stattools import durbin_watson
+from timing import Row, regression, same, side_by_side
+
+import leastwise as lw
+from leastwise.data.parallel import thread_count
+
+
+@cache
+def machine() -> tuple[float, float]:
+    """The flops a second of `dgemm`, and the bytes a second that all cores can read."""
+    square, long = np.ones((3_000, 3_000)), np.array_split(np.ones(100_000_000), thread_count())
+    with ThreadPoolExecutor(thread_count()) as pool:
+        found = side_by_side({"flops": lambda: square @ square.copy(), "bytes": lambda: list(pool.map(np.max, long))}, lambda *_: None)
+    return 2 * 3_000**3 / found["flops"], 8e8 / found["bytes"]
+
+
+def ours(*arguments: Any) -> Any:
+    fit = lw.fit(*arguments)
+    return fit.coef, fit.std_error
+
+
+def with_statsmodels(X: Any, y: Any) -> Any:
+    fit = sm.OLS(y, sm.add_constant(X)).fit()
+    return fit.params, fit.bse
+
+
+def with_ridge(X: Any, y: Any) -> Any:
+    fit = Ridge(alpha=1e-10, solver="cholesky").fit(X, y)
+    return np.r_[fit.intercept_, fit.coef_]
+
+
+def with_pyfixest(formula: str, frame: Any) -> Any:
+    fit = pyfixest.feols(formula, frame, vcov="iid", copy_data=False, store_data=False, lean=True)
+    return fit.coef(), fit.se()
+
+
+def with_polars_ds(frame: Any) -> Any:
+    table = frame.select(pds.lin_reg_report(*frame.columns[:-1], target="y", add_bias=True)).to_series().struct.unnest()
+    return np.roll(table.select("beta", "std_err").to_numpy().T, 1, axis=1)
+
+
+def as_columns(X: Any, y: Any) -> tuple[str, dict[str, Any]]:
+    columns = {f"x{j}": np.ascontiguousarray(X[:, j]) for j in range(X.shape[1])}
+    return f"y ~ {' + '.join(columns)}", columns | {"y": y}
+
+
+def large() -> Iterator[Row]:
+    for n, p, limit in ((1_000_000, 100, 2), (5_000_000, 10, 3), (100_000, 1_000, 1.5)):
+        X, y = regression(n, p)
+        formula, columns = as_columns(X, y)
+        pandas, polars, work = pd.DataFrame(columns), pl.DataFrame(columns), f"Fit {n:,} × {p:,}"
+        contenders = {
+            "arrays": partial(ours, X, y),
+            "pandas": partial(ours, formula, pandas),
+            "Polars": partial(ours, formula, polars),
+            "scikit-learn Ridge, no errors": partial(with_ridge, X, y),
+            "polars-ds": partial(with_polars_ds, polars),
+            "statsmodels": partial(with_statsmodels, X, y),
+        }
+        if p < 1_000:  # its formula parser runs out of stack
+            contenders["pyfixest"] = partial(with_pyfixest, formula, pandas)
+        times = side_by_side(contenders, same(ours(X, y), 1e-7))
+        own, targets = times.pop("arrays"), {"scikit-learn Ridge, no errors": 2.5, "statsmodels": 30} if p < 1_000 else {}
+        for frame in ("pandas", "Polars"):
+            yield Row(f"{work} by formula on {frame}", times.pop(frame), "leastwise on arrays", own, 1 / 1.5)
+        yield from (Row(work, own, name, seconds, targets.get(name)) for name, seconds in times.items())
+        flops, bandwidth = machine()
+        remark = f"{flops / 1e9:.0f} GFlop/s, {bandwidth / 1e9:.0f} GB/s"
+        yield Row(work, own, "the machine's limit", max(n * p**2 / flops, X.nbytes / bandwidth), 1 / limit, remark)
+        tracemalloc.start()
+        ours(X, y)
+        yield Row(f"{work}, extra memory", tracemalloc.get_traced_memory()[1] / 1e6, "X", X.nbytes / 1e6, 10 if p < 1_000 else None, unit="MB")
+        tracemalloc.stop()
+
+
+def hard() -> Iterator[Row]:
+    X, y = regression(1_000_000, 100)
+    X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
+    answer = ours(X, y)[0]
+    times = side_by_side({"ours": partial(ours, X, y), "Ridge": partial(with_ridge, X, y)}, lambda _, found: same(answer[3:], 1e-3)("", np.ravel(found)[3:101]))
+    digits = -np.log10(np.abs(with_ridge(X, y) / answer - 1).max())
+    remark = f"a second pass in double-double; Ridge keeps {digits:.0f} digits"
+    yield Row("Fit 1,000,000 × 100, nearly collinear", times["ours"], "scikit-learn Ridge, no errors", times["Ridge"], None, remark)
+
+
+def small() -> Iterator[Row]:
+    X, y = regression(100, 5)
+    formula, columns = as_columns(X, y)
+    frame = pd.DataFrame(columns)
+
+    def by_formula() -> Any:
+        fit = smf.ols(formula, frame).fit()
+        return fit.params, fit.bse
+
+    contenders = {
+        "arrays": partial(ours, X, y),
+        "formula": partial(ours, formula, frame),
+        "theirs": partial(with_statsmodels, X, y),
+        "their formula": by_formula,
+        "lstsq": lambda: np.linalg.lstsq(np.c_[np.ones(100), X], y)[0],
+    }
+    times = side_by_side(contenders, same(ours(X, y), 1e-9), calls=200)
+    yield Row("Fit 100 × 5", times["arrays"], "statsmodels", times["theirs"], 2)
+    yield Row("Fit 100 × 5", times["arrays"], "numpy.linalg.lstsq, no errors", times["lstsq"])
+    yield Row("Fit 100 × 5 by formula", times["formula"], "statsmodels", times["their formula"], 5)
+
+
+def checks() -> Iterator[Row]:
+    X, y = regression(1_000_000, 50)
+
+    def own() -> Any:
+        fit = lw.fit(X, y, errors="hc3")
+        found = fit.check()
+        tests = (found.linearity, found.constant_variance, found.independence, found.normality)
+        return [*fit.std_error, *(test.statistic for test in tests), found.influence.max_cooks, *found.collinearity.vif.values()]
+
+    def theirs() -> Any:
+        fit = sm.OLS(y, design := sm.add_constant(X)).fit()
+        tests = [linear_reset(fit, 3, use_f=True).statistic, het_breuschpagan(fit.resid, design)[0], durbin_watson(fit.resid)]
+        vif = [variance_inflation_factor(design, j) for j in range(1, 51)]
+        return [*fit.HC3_se, *tests, stats.jarque_bera(fit.resid)[0], fit.get_influence().cooks_distance[0].max(), *vif]
+
+    times = side_by_side({"ours": own, "theirs": theirs}, same(own(), 1e-6))
+    yield Row("HC3 and all checks, 1,000,000 × 50", times["ours"], "statsmodels", times["theirs"], 10)
