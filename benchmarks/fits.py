@@ -3,7 +3,7 @@
 import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,14 @@ from timing import Row, regression, same, side_by_side
 import leastwise as lw
 from leastwise.data.parallel import thread_count
 
+SQUARE = 2_500
 
-@cache
-def machine() -> tuple[float, float]:
-    """The flops a second of `dgemm`, and the bytes a second that all cores can read."""
-    square, long = np.ones((3_000, 3_000)), np.array_split(np.ones(100_000_000), thread_count())
-    with ThreadPoolExecutor(thread_count()) as pool:
-        found = side_by_side({"flops": lambda: square @ square.copy(), "bytes": lambda: list(pool.map(np.max, long))}, lambda *_: None)
-    return 2 * 3_000**3 / found["flops"], 8e8 / found["bytes"]
+
+def probes(X: Any, pool: ThreadPoolExecutor) -> dict[str, Any]:
+    """A large `dgemm`, and one read of X by all cores."""
+    left, right, product = np.ones((3, SQUARE, SQUARE))
+    parts = np.array_split(X.ravel(), thread_count())
+    return {"dgemm": lambda: np.matmul(left, right, out=product)[:0], "read": lambda: list(pool.map(np.max, parts))[:0]}
 
 
 def ours(*arguments: Any) -> Any:
@@ -78,12 +78,13 @@ def large() -> Iterator[Row]:
         }
         if p < 1_000:  # its formula parser runs out of stack
             contenders["pyfixest"] = partial(with_pyfixest, formula, pandas)
-        times = side_by_side(contenders, same(ours(X, y), 1e-7))
+        with ThreadPoolExecutor(thread_count()) as pool:
+            times = side_by_side(probes(X, pool) | contenders, same(ours(X, y), 1e-7))
+        flops, bandwidth = 2 * SQUARE**3 / times.pop("dgemm"), X.nbytes / times.pop("read")
         own, targets = times.pop("arrays"), {"scikit-learn Ridge, no errors": 2.5, "statsmodels": 30} if p < 1_000 else {}
         for frame in ("pandas", "Polars"):
             yield Row(f"{work} by formula on {frame}", times.pop(frame), "leastwise on arrays", own, 1 / 1.5)
         yield from (Row(work, own, name, seconds, targets.get(name)) for name, seconds in times.items())
-        flops, bandwidth = machine()
         remark = f"{flops / 1e9:.0f} GFlop/s, {bandwidth / 1e9:.0f} GB/s"
         yield Row(work, own, "the machine's limit", max(n * p**2 / flops, X.nbytes / bandwidth), 1 / limit, remark)
         tracemalloc.start()

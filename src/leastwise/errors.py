@@ -84,7 +84,7 @@ def require_choice(option: str, value: object, choices: Iterable[Any]) -> None:
 
 def require_number(option: str, value: Any, low: float, high: float = float("inf"), *, ends: str = "[)") -> None:
     """Refuse a value outside the interval; `ends` has a square bracket at an end that is allowed."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, (float, Real)) and not isinstance(value, bool):
         number = float(value)
         above = number >= low if ends[0] == "[" else number > low
         if above and (number <= high if ends[1] == "]" else number < high):

@@ -94,6 +94,16 @@ class MemorySource(Source):
         yield Batch({name: self.column(name, role) for name, role in needs.items()}, self.count())
 
 
+class ArraySource(Source):
+    """Arrays of doubles of one length, which need no conversion."""
+
+    def __init__(self, columns: dict[str, Column], size: int) -> None:
+        self._columns, self.names, self.size = columns, list(columns), size
+
+    def _read(self, needs: Needs) -> Iterator[Batch]:
+        yield Batch({name: self._columns[self.resolve(name)] for name in needs}, self.count())
+
+
 class Attached(Source):
     """A source with more columns beside it, such as weights given as an array."""
 

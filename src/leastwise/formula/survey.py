@@ -103,7 +103,7 @@ def _pass(rows: SourceRows, chosen: Measure | None) -> tuple[Tally, int, dict[st
                 return frame.tally, moments.n, {}, moments
         return reduce(merge, (carefully(batch.part(i, i + most_rows)) for i in range(0, batch.size, most_rows)))
 
-    scale *= 8 if design.plain and rows.source.size else 1
+    scale = 16 if design.plain and rows.source.size else scale
     tally, n, seen, moments = rows.reduce_batches(summarise, scale) or (NONE_LEFT_OUT, 0, None, None)
     return tally, n, seen or {}, moments
 

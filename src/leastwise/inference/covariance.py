@@ -60,7 +60,7 @@ class Covariance:
 
     def variances(self, directions: Array) -> Array:
         """The variance along each row; NaN where there is no usable estimate."""
-        squares: Array = np.einsum("ij,ij->i", directions, directions)
+        squares: Array = np.vecdot(directions, directions)
         if self.middle is None:
             return self.variance * squares
         found = np.einsum("ij,ij->i", directions @ self.middle, directions)

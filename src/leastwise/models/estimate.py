@@ -6,7 +6,8 @@ import numpy as np
 
 from ..errors import Note, OptionError
 from ..inference.goodness import NAN, Goodness
-from ..numerics.factor import Factor, distance_to_constant, error_ratio, factorise
+from ..numerics.factor import Factor, distance_to_constant, factorise
+from ..numerics.precision import error_ratio
 from ..numerics.types import EPS, Array
 from ..solvers.driver import History, Run, Solver, drive
 from ..solvers.losses import GramLoss
@@ -69,7 +70,7 @@ def prepare(training: Training, penalty: Penalty | None) -> Setting:
     if moments and not intercept:
         distance = distance_to_constant(moments)
         centred, doubt = distance < 1e-9, np.inf if 0 < distance < 1e-9 and training.can_sharpen else doubt
-        centred = centred and (distance == 0 or bool(moments.noise.any()))
+        centred = centred and (distance == 0 or not moments.exact)
     if doubt > 1 and training.can_sharpen:
         sharper = prepare(training.sharpened(), penalty)
         return Setting(

@@ -292,7 +292,7 @@ class Fit(Result):
     @property
     def _exact(self) -> bool:
         """Whether powers and products were formed in double-double, as later passes must then form them."""
-        return bool(self._moments and not self._moments.noise.any() and not self._design.plain)
+        return bool(self._moments and self._moments.exact and not self._design.plain)
 
     @lazy
     def _whitener(self) -> Whitener | None:

@@ -16,7 +16,7 @@ from .choices import choose_penalty, choose_solver
 from .estimate import Setting, estimate, prepare
 from .fit import Fit
 from .inputs import open_model, rows_of
-from .training import gather
+from .training import gather, gather_small
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,13 @@ def fit(
     penalty = choose_penalty(penalty)
     method = choose_solver(solver, penalty)
     wanted = _wanted(errors, cluster is not None, lags, frequency is not None, penalty)
-    given = {"weights": weights, "frequency": frequency, "subset": subset, "cluster": cluster, "order": order}
-    parsed, use, source = open_model(formula, data, intercept, **given)
-    if source.distributed and use.order:
-        raise OptionError("order= does not run on Dask. Sort the partitions beforehand, and leave it out.")
-    training = gather(rows_of(parsed, use, source), penalty is not None, method is not None)
+    bare = weights is frequency is subset is cluster is order is None and (intercept is None or type(intercept) is bool)
+    if not (bare and (training := gather_small(formula, data, intercept is not False))):
+        given = {"weights": weights, "frequency": frequency, "subset": subset, "cluster": cluster, "order": order}
+        parsed, use, source = open_model(formula, data, intercept, **given)
+        if source.distributed and use.order:
+            raise OptionError("order= does not run on Dask. Sort the partitions beforehand, and leave it out.")
+        training = gather(rows_of(parsed, use, source), penalty is not None, method is not None)
     result = finish(prepare(training, penalty), method, wanted, float(level))
     issue(result.notes)
     return result

@@ -138,12 +138,11 @@ def path(
         solved, gaps = solve_path(own, grid, wanted)
         return own.scaling.to_user(solved), gaps.clip(0)
 
+    with serial_blas():
+        (coefs, gaps), *others = ordered_map(solve, [None, *(folded.training_sets() if folded else ())])
     if folded:
-        with serial_blas():
-            (coefs, gaps), *others = ordered_map(solve, [None, *folded.training_sets()])
         mean, error = folded.curve([table for table, _ in others])
     else:
-        (coefs, gaps), others = solve(None), []
         mean, error = _leave_one_out(training, problem, grid) if loo else (None, None)
     notes, best, simple = list(training.notes), None, None
     if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(wanted, tol or 1e-6):

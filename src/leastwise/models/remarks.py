@@ -8,7 +8,7 @@ from ..errors import Note, counted, listed
 from ..formula.design import Design
 from ..inference.goodness import Goodness
 from ..numerics.factor import Factor
-from ..numerics.profile import Profile
+from ..numerics.profile import FAINT, Profile
 from ..numerics.types import Array
 from ..solvers.driver import Solver
 
@@ -68,11 +68,13 @@ def on_columns(design: Design, profile: Profile, factor: Factor | None, penalise
             f"{'; '.join(equations)}. No term in such an equation can be read alone."
         )
         notes.append(Note("aliased", message, warn=True))
+    if profile.ordinary:
+        return notes
     spread = profile.spread(design.intercept)
     if penalised and not spread[:-1].all():
         names = listed(design.names[j + 1] for j in np.flatnonzero(spread[:-1] == 0)[:1000])
         notes.append(Note("constant_column", f"Constant in these rows, so with coefficient 0: {names}."))
-    if (faint := np.flatnonzero((spread > 0) & (spread < 1e-12 * np.abs(profile.mean)))).size:
+    if (faint := np.flatnonzero((spread > 0) & (spread < FAINT * np.abs(profile.mean)))).size:
         names = listed((*design.names[1:], design.response)[j] for j in faint)
         message = f"{names} varies only in its last few digits, so rounding in the data limits the result."
         notes.append(Note("few_digits", message, warn=True))

@@ -1,21 +1,24 @@
 """What a fit keeps of its rows: their moments or, for wide and sparse problems, the columns themselves."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from ..data.memory import MATRIX
+from ..data.memory import MATRIX, ArraySource
 from ..errors import DataError, Note, OptionError, counted, listed
-from ..formula.design import CLASSES, Design
-from ..formula.rows import SourceRows
+from ..formula.design import CLASSES, RESPONSE, Design, Use, matrix_formula
+from ..formula.rows import Reader, SourceRows
 from ..formula.selection import Tally
 from ..formula.survey import Measure, Survey, measure, survey
 from ..lazy import lazy
 from ..numerics.block import Block
 from ..numerics.moments import Moments
-from ..numerics.profile import Profile
+from ..numerics.profile import LARGEST, SMALLEST, Profile
 
 MAX_COLUMNS = 5_000  # of a model that is fitted from its moments
+_EXACT_WORK = 2e7  # rows times columns squared: up to here, moments are in double-double from the start
 MAX_CELLS = 200_000_000  # of a design that is built in memory
 
 
@@ -48,7 +51,7 @@ class Training:
 
     @property
     def can_sharpen(self) -> bool:
-        return bool(self.rows and self.moments and self.moments.noise.any())
+        return bool(self.rows and self.moments and not self.moments.exact)
 
     def sharpened(self) -> "Training":
         """With moments in double-double, from one more pass."""
@@ -56,9 +59,10 @@ class Training:
         return replace(self, moments=measure(self.rows, Measure(exact=True)))
 
     def refuse_extremes(self) -> None:
-        """Squares of numbers outside this range overflow, or lose digits to underflow."""
+        if self.profile.ordinary:
+            return
         sizes = np.abs(self.profile.limits).max(axis=0)
-        fine = (sizes < 1e130) & ((sizes > 1e-130) | (sizes == 0))
+        fine = (sizes < LARGEST) & ((sizes > SMALLEST) | (sizes == 0))
         if not (fine.all() and np.isfinite(self.profile.squares).all() and 1e-100 < self.profile.weight < 1e100):
             names, column = (*self.design.names[1:], self.design.response), int(np.argmin(fine))
             culprit = "The weights are" if fine.all() else f"{names[min(column, len(names) - 1)]} is"
@@ -104,7 +108,27 @@ def choose_measure(rows: SourceRows, design: Design, penalised: bool, iterative:
                 "as --lasso (penalty=lw.Lasso(...))."
             )
     # Reading a file takes longer than summing a narrow one exactly.
-    return Measure(exact=width <= 30 if source.size is None else source.size * (width + 2) ** 2 <= 2e7)
+    return Measure(exact=width <= 30 if source.size is None else source.size * (width + 2) ** 2 <= _EXACT_WORK)
+
+
+@lru_cache(maxsize=64)
+def _plain_reader(width: int, intercept: bool) -> Reader:
+    return Reader(Design(matrix_formula(intercept), Use(), {RESPONSE: "number", MATRIX: "number"}, matrix_width=width))
+
+
+def gather_small(X: Any, y: Any, intercept: bool) -> Training | None:
+    """What `gather` gives for small arrays of doubles with no gaps, without the cost of setting up a pass.
+
+    None for anything else. Fits in a loop would otherwise spend most of their time on that set-up.
+    """
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and X.dtype == y.dtype == float):
+        return None
+    size, width = X.shape
+    if y.shape != (size,) or not 0 < size * (width + 2) ** 2 <= _EXACT_WORK or width > 200:
+        return None
+    rows = SourceRows(ArraySource({MATRIX: X, RESPONSE: y}, size), _plain_reader(width, intercept))
+    training = Training(rows.design, rows, Moments.of(Block([X, y], size), True), None, 0, 0, ())
+    return training if training.profile.ordinary else None
 
 
 def gather(rows: SourceRows, penalised: bool, iterative: bool) -> Training:

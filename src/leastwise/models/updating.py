@@ -35,7 +35,7 @@ def update(fit: Fit, new: Any, y: Any, weights: Any, frequency: Any, errors: str
             raise OptionError(
                 f"The new levels take the model to {grown.width:,} columns; the limit is {MAX_COLUMNS:,}."
             )
-        return Measure(exact=not old.noise.any())
+        return Measure(exact=old.exact)
 
     found = survey(rows, choose, extend=True)
     grown, tally = found.rows.design, found.tally

@@ -31,7 +31,7 @@ class Block:
 
     @lazy
     def width(self) -> int:
-        return sum(1 if panel.ndim == 1 else panel.shape[1] for panel in self.panels)
+        return sum([1 if panel.ndim == 1 else panel.shape[1] for panel in self.panels])
 
     @property
     def sparse(self) -> bool:
@@ -72,17 +72,12 @@ class Block:
     @lazy
     def layout(self) -> Array:
         """For kernels, by column: its address, its stride, and the address of its low part or 0."""
-        layout = np.zeros((self.width, 3), np.int64)
-        column = 0
+        entries: list[int] = []
         for panel in self.dense_panels:
-            address = panel.ctypes.data
-            if panel.ndim == 1:
-                layout[column, :2] = address, panel.strides[0]
-                column += 1
-            else:
-                layout[column : column + panel.shape[1], 0] = address + panel.strides[1] * np.arange(panel.shape[1])
-                layout[column : column + panel.shape[1], 1] = panel.strides[0]
-                column += panel.shape[1]
+            address, (stride, *across) = panel.ctypes.data, panel.strides
+            for j in range(panel.shape[1] if across else 1):
+                entries += address + j * (across[0] if across else 0), stride, 0
+        layout = np.array(entries, np.int64).reshape(-1, 3)
         for column, low in self.low.items():
             layout[column, 2] = low.ctypes.data
         return layout

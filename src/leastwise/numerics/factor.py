@@ -1,4 +1,4 @@
-"""Least squares from moments: eliminate the columns in order, and say how far the result can be trusted.
+"""Least squares from moments: eliminate the columns in order.
 
 Coefficients always have a slot for the intercept, first; it is zero in a model without one.
 """
@@ -13,6 +13,7 @@ from .jit import kernel
 from .moments import Moments
 from .types import EPS, Array
 
+_NO_COLUMNS = np.empty(0, int)
 _LAPACK_WIDTH = 200  # from here on, moments in plain precision are factored in plain precision
 
 
@@ -87,47 +88,67 @@ class Factor:
     @lazy
     def norms(self) -> Array:
         """The roots of the diagonal of inv(X'WX)."""
-        return np.sqrt(np.einsum("ij,ij->i", self.root, self.root))
+        return np.sqrt(np.vecdot(self.root, self.root))
 
 
 def factorise(moments: Moments, intercept: bool, ridge: Array | None = None) -> Factor:
     """Regress the last column on the others, with `ridge` added to the diagonal of X'WX."""
     table = moments.table.copy() if intercept else moments.about_zero()
-    return _factorise(table, intercept, ridge, plain=bool(moments.noise.any()))
+    return _factorise(table, intercept, ridge, moments.exact)
 
 
-def _factorise(table: Array, intercept: bool, ridge: Array | None, plain: bool) -> Factor:
-    width, weight = table.shape[1], table[0, 0, 0]
-    table[:, 1:, 0] = -table[:, 0, 1:] if intercept else 0.0
-    spread = np.sqrt(np.abs(table[0].diagonal()))
-    size = np.hypot(spread, weight**0.5 * table[0, :, 0])
-    spread[0], offsets = 0.0, table[0, :, 0].copy()
+@kernel
+def _border(table: Array, intercept: bool, size: Array, spread: Array) -> None:
+    """Put the negated means down column 0, as eliminating an intercept would, and take each column's norms."""
+    size[0] = spread[0] = 0.0
+    for i in range(1, table.shape[1]):
+        table[0, i, 0], table[1, i, 0] = -table[0, 0, i] * intercept, -table[1, 0, i] * intercept
+        spread[i] = np.sqrt(abs(table[0, i, i]))
+        size[i] = np.sqrt(spread[i] * spread[i] + table[0, 0, 0] * table[0, i, 0] * table[0, i, 0])
+
+
+@kernel
+def _read_off(table: Array, columns: Array, basis: Array, scale: Array, effects: Array, coef: Array) -> None:
+    """From an eliminated table. `basis` starts as zeros."""
+    last = table.shape[1] - 1
+    for j in range(last):
+        coef[0, j], coef[1, j] = 0.0 - table[0, last, j], 0.0 - table[1, last, j]
+    for place in range(columns.size):
+        i = columns[place]
+        scale[place] = 1 / np.sqrt(table[0, i, i])
+        effects[place] = table[0, i, last] * scale[place] * (1.0 if i else table[0, 0, 0])
+        for j in range(i):
+            basis[0, place, j], basis[1, place, j] = table[0, i, j], table[1, i, j]
+        basis[0, place, i] = 1.0
+
+
+def _factorise(table: Array, intercept: bool, ridge: Array | None, exact: bool) -> Factor:
+    last = table.shape[1] - 1
+    size, spread, independent = np.empty(last + 1), np.empty(last + 1), np.zeros(last + 1, bool)
+    _border(table, intercept, size, spread)
     if ridge is not None:
-        inner = np.arange(1, width - 1)
+        inner = np.arange(1, last)
         table[:, inner, inner] = plus(table[:, inner, inner], widen(ridge))
-    independent = np.zeros(width, bool)
-    if not (plain and width >= _LAPACK_WIDTH and _eliminate_plainly(table, size, spread, independent)):
+    if exact or last < _LAPACK_WIDTH or not _eliminate_plainly(table, size, spread, independent):
         _eliminate(table, size, spread, independent)
-    rss = max(float(table[0, -1, -1]), 0.0)
+    rss = max(table.item(0, last, last), 0.0)
     # Huge coefficients that cancel can make real noise look like rounding, so an exact fit must also be close.
-    if not independent[-1] and rss <= (1e-7 * spread[-1]) ** 2 + (4 * EPS * size[-1]) ** 2:
+    if not independent[last] and rss <= (1e-7 * spread[last]) ** 2 + (4 * EPS * size[last]) ** 2:
         rss = 0.0
-    independent[0] = intercept
-    table[0, 0, -1] *= weight
-    columns = independent[:-1].nonzero()[0]
-    aliased = (~independent[1:-1]).nonzero()[0] + 1
-    scale = table[0].diagonal()[columns] ** -0.5
-    effects = table[0, columns, -1] * scale
-    functions = table[:, :-1, :-1] * np.tri(width - 1, k=-1, dtype=bool)
-    functions[0].flat[::width] = 1.0
-    basis = functions if len(columns) == width - 1 else functions.take(columns, axis=1)
-    factor = Factor(0.0 - table[:, -1, :-1], columns, basis, scale, effects, aliased, functions[0, aliased], rss)
-    if len(aliased):  # leave out of each dependency what rounding alone put there
-        aliases = factor.aliases
-        rounding = 16 * EPS * (np.abs(aliases[:, 1:]) @ size[1:-1])
-        aliases[np.abs(aliases) < np.outer(rounding, factor.norms)] = 0.0
-        constant = aliases[:, 1:] @ offsets[1:-1]
-        aliases[:, 0] = np.where(np.abs(constant) * weight**0.5 > rounding, constant, 0.0)
+    independent[0], independent[last] = intercept, False
+    rank = len(columns := independent.nonzero()[0])
+    basis, scale, effects, coef = np.zeros((2, rank, last)), np.empty(rank), np.empty(rank), np.empty((2, last))
+    _read_off(table, columns, basis, scale, effects, coef)
+    if rank == last - 1 + intercept:
+        return Factor(coef, columns, basis, scale, effects, _NO_COLUMNS, np.empty((0, last)), rss)
+    aliased = (~independent[1:last]).nonzero()[0] + 1
+    aliases = table[0, aliased, :last] * (np.arange(last) < aliased[:, None]) + (np.arange(last) == aliased[:, None])
+    factor = Factor(coef, columns, basis, scale, effects, aliased, aliases, rss)
+    # Leave out of each dependency what rounding alone put there.
+    rounding = 16 * EPS * (np.abs(aliases) @ size[:last])
+    aliases[np.abs(aliases) < np.outer(rounding, factor.norms)] = 0.0
+    constant = -aliases[:, 1:] @ table[0, 0, 1:last] * intercept
+    aliases[:, 0] = np.where(np.abs(constant) * table[0, 0, 0] ** 0.5 > rounding, constant, 0.0)
     return factor
 
 
@@ -137,26 +158,4 @@ def distance_to_constant(moments: Moments) -> float:
     weight = np.repeat(table[:, 0, :1], table.shape[1] - 1, axis=1)
     table[:, 0, -1] = 1.0, 0.0
     table[:, 1:, -1] = table[:, -1, 1:] = times(table[:, 0, 1:], weight)
-    return _factorise(table, False, None, plain=bool(moments.noise.any())).rss / moments.weight
-
-
-def error_ratio(moments: Moments, factor: Factor, intercept: bool, rss: float) -> float:
-    """The likely error that summing the moments left, over what is allowed. Up to 1 is negligible.
-
-    Cross-product ij is off by about ε·sᵢsⱼ, where s² is the noise. Allowed are 5e-11 of each coefficient (or of
-    its standard error, if that is larger) and 1e-10 of each variance.
-    """
-    squares = np.abs(moments.cross.diagonal()) + (0.0 if intercept else moments.weight * moments.mean**2)
-    plain = bool(moments.noise.any())
-    noise = np.sqrt((moments.noise if intercept or not plain else np.maximum(moments.noise, squares)) + EPS * squares)
-    constant = moments.limits[0] == -moments.limits[1]
-    if not rss or len(factor.aliased):
-        if plain and not (constant[factor.aliased - 1].all() and (rss or constant[-1])):
-            return np.inf  # plain sums cannot tell a small remainder from none
-    inflation = float((factor.norms[1:] * noise[:-1]).max(initial=0.0))
-    if not rss:
-        return EPS * inflation**2 / 1e-10
-    reach = float(np.hypot(np.linalg.norm(factor.coef[0, 1:] * noise[:-1]), noise[-1]))
-    sizes = np.abs(factor.coef[0, factor.columns]) / factor.norms[factor.columns]
-    least = max(float(sizes.min(initial=np.inf)), (rss / moments.n) ** 0.5)
-    return EPS * max(inflation * reach / least / 5e-11, inflation**2 / 1e-10, reach**2 / rss / 1e-10)
+    return _factorise(table, False, None, moments.exact).rss / moments.weight

@@ -6,7 +6,7 @@ which rules out the compiler's own vectoriser.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import binding, ir
@@ -65,6 +65,16 @@ def _pack(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
+def _shuffled(builder: Any, a: Any, b: Any, lanes: Iterable[int]) -> Any:
+    mask = list(lanes)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(mask)), mask))
+
+
+def _interleaved(builder: Any, a: Any, b: Any, bit: int, side: int) -> Any:
+    """The lanes of a and of b whose index has `side` for this bit; that bit then says which they came from."""
+    return _shuffled(builder, a, b, ((LANES if k & bit else 0) + (k & ~bit | side) for k in range(LANES)))
+
+
 def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, fastmath=flags)
@@ -109,6 +119,24 @@ def gather(_: Any, address: Any, stride: Any, last: Any) -> Any:
 
 
 @_intrinsic
+def transpose(_: Any, source: Any, stride: Any, target: Any, pitch: Any) -> Any:
+    """Copy a square of doubles whose rows are `stride` bytes apart, to columns `pitch` bytes apart."""
+
+    def build(builder: Any, start: Any, step: Any, end: Any, spacing: Any) -> None:
+        def at(address: Any, distance: Any, i: int) -> Any:
+            return builder.add(address, builder.mul(distance, distance.type(i)))
+
+        rows, bit = [_read(builder, at(start, step, i), _VECTOR) for i in range(LANES)], 1
+        while bit < LANES:
+            rows = [_interleaved(builder, rows[i & ~bit], rows[i | bit], bit, i & bit) for i in range(LANES)]
+            bit *= 2
+        for i, row in enumerate(rows):
+            builder.store(row, builder.inttoptr(at(end, spacing, i), _VECTOR.as_pointer()), align=1)
+
+    return _emit(types.void(_address, _address, _address, _address), build)
+
+
+@_intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line, into the second level. Any address is safe."""
 
@@ -136,6 +164,23 @@ def total(_: Any, value: Any) -> Any:
         return _call(builder, name, _DOUBLE, _DOUBLE(-0.0), vector, flags=("reassoc",))
 
     return _emit(types.float64(_lanes), build)
+
+
+@_intrinsic
+def add_totals(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Add the totals of four registers to four doubles in memory, sharing the shuffles."""
+
+    def build(builder: Any, at: Any, w: Any, x: Any, y: Any, z: Any) -> None:
+        def paired(u: Any, v: Any, bit: int) -> Any:
+            return builder.fadd(_interleaved(builder, u, v, bit, 0), _interleaved(builder, u, v, bit, bit))
+
+        sums, four = paired(paired(w, x, 1), paired(y, z, 1), 2), ir.VectorType(_DOUBLE, 4)
+        total = _read(builder, at, four)
+        for first in range(0, LANES, 4):
+            total = builder.fadd(total, _shuffled(builder, sums, sums, range(first, first + 4)))
+        builder.store(total, builder.inttoptr(at, four.as_pointer()), align=1)
+
+    return _emit(types.void(_address, _lanes, _lanes, _lanes, _lanes), build)
 
 
 @_intrinsic

@@ -76,7 +76,7 @@ class Moments:
 
     @property
     def weight(self) -> float:
-        return float(self.table[0, 0, 0])
+        return float(self.table.item(0))
 
     @property
     def mean(self) -> Array:
@@ -85,6 +85,11 @@ class Moments:
     @property
     def cross(self) -> Array:
         return self.table[0, 1:, 1:]
+
+    @property
+    def exact(self) -> bool:
+        """Whether every sum was taken in double-double."""
+        return not np.count_nonzero(self.noise)
 
     @property
     def finite(self) -> bool:

@@ -4,10 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..lazy import lazy
 from .block import Block, log_weight
-from .gram import shifted
+from .jit import kernel
+from .lines import shifted
 from .moments import Moments
 from .types import EPS, Array
+
+SMALLEST, LARGEST = 1e-130, 1e130  # sizes whose squares neither overflow nor lose digits to underflow
+FAINT = 1e-12  # a spread this far below the mean is in the last few digits
+
+
+@kernel
+def _ordinary(mean: Array, squares: Array, weight: float) -> bool:
+    for j in range(mean.size):
+        spread = np.sqrt(squares[j] / weight)
+        if not (FAINT * abs(mean[j]) + SMALLEST < spread < 1e-20 * LARGEST):
+            return False
+    return 1e-100 < weight < 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +64,11 @@ class Profile:
             with_response - first * excess[-1],
             limits,
         )
+
+    @lazy
+    def ordinary(self) -> bool:
+        """Whether every column is finite, of a usual size and clearly not constant, so that none needs a closer look."""
+        return _ordinary(self.mean, self.squares, self.weight)
 
     def spread(self, centred: bool) -> Array:
         """Population standard deviations, or root mean squares; 0 where only rounding tells values apart."""

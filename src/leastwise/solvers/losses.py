@@ -8,6 +8,8 @@ import numpy as np
 
 from ..lazy import lazy
 from ..numerics.block import Block
+from ..numerics.gram import few_products
+from ..numerics.lines import shifted
 from ..numerics.moments import Moments
 from ..numerics.types import Array
 from .scaling import Scaling
@@ -74,17 +76,16 @@ class ColumnLoss:
         mass = np.ones(block.size) if block.mass is None else block.mass
         root, mean = np.sqrt(mass / mass.sum()), scaling.mean[scaling.columns]
         response = (block.response - scaling.mean[-1]) * root * (scaling.null / scaling.unit)
-        matrix = block.predictors.tocsc() if block.sparse else block.predictors
-        if len(mean) < matrix.shape[1]:
-            matrix = matrix[:, scaling.columns]
+        some = scaling.columns if len(mean) < block.width - 1 else slice(None)
         if not block.sparse:
-            matrix = matrix - mean
+            lines = shifted(block, scaling.mean)[1:-1][some]
             if block.mass is not None:
-                matrix *= (root * block.size**0.5)[:, None]
-            matrix *= block.size**-0.5 / scaling.scale
-            return ColumnLoss(matrix, np.zeros(len(mean)), root, response, scaling.null)
+                lines *= root * block.size**0.5
+            lines *= (block.size**-0.5 / scaling.scale)[:, None]
+            return ColumnLoss(lines.T, np.zeros(len(mean)), root, response, scaling.null)
         from scipy import sparse
 
+        matrix = block.predictors.tocsc()[:, some]
         # A mean far above the spread would cancel in every product. Such a column has hardly any zeros to lose.
         far = np.where(np.abs(mean) > 10 * scaling.scale, mean, 0.0)
         if far.any():
@@ -104,7 +105,8 @@ class ColumnLoss:
     def backward(self, r: Array) -> Array:
         """A'r, for one vector or a row of each."""
         if not self.sparse:
-            return np.asarray(r @ self.matrix)
+            few = r.ndim == 2 and 1 < len(r) <= 16 and self.matrix.strides[0] == 8
+            return few_products(r, self.matrix.T) if few else np.asarray(r @ self.matrix)
         return np.ascontiguousarray((self.matrix.T @ r.T).T - np.multiply.outer(r @ self.root, self.shift))
 
     @lazy
@@ -132,8 +134,7 @@ class ColumnLoss:
         return lambda right: cg(matrix, right, rtol=1e-13, maxiter=5_000, M=balance)[0]
 
     def part(self, columns: Array) -> "ColumnLoss":
-        matrix = self.matrix[:, columns] if self.sparse else self.matrix.take(columns, 1)
-        return ColumnLoss(matrix, self.shift[columns], self.root, self.response, self.null)
+        return ColumnLoss(self.matrix[:, columns], self.shift[columns], self.root, self.response, self.null)
 
     def as_gram(self) -> GramLoss:
         gram = self.matrix.T @ self.matrix

@@ -60,7 +60,7 @@ def solve_path(problem: Problem, alphas: Array, tol: float) -> tuple[Array, Arra
 
 def _by_working_sets(problem: Problem, loss: ColumnLoss, alphas: Array, tol: float, solved: Array) -> Array:
     """A dense check costs one read of the data however many α it covers, so several are solved between checks."""
-    gaps, start, together = np.zeros(len(alphas)), unpenalised_start(problem), 1 if loss.sparse else 5
+    gaps, start, together = np.zeros(len(alphas)), unpenalised_start(problem), 1 if loss.sparse else 8
     before, pull = (alphas[:1], start[None]), loss.at(start)[1]
     for first in range(0, len(alphas), together):
         some = slice(first, first + together)
