@@ -17,7 +17,7 @@ from timing import Row, regression, same, side_by_side
 CARS = str(Path(__file__).parent.parent / "examples/mtcars.csv")
 LEASTWISE = [sys.executable, "-m", "leastwise", "fit", "--json"]
 # A child's peak memory starts at that of the process that forks it, so a small one in between does the forking.
-PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+PEAK = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
 
 
 def estimates(*arguments: Any, **options: Any) -> list[float]:
@@ -46,7 +46,9 @@ def start_up() -> Iterator[Row]:
 
 def _timed(*arguments: str) -> tuple[float, float, Any]:
     began = time.perf_counter()
-    text, _, peak = subprocess.check_output([sys.executable, "-c", PEAK, *LEASTWISE, *arguments]).rstrip().rpartition(b"\n")
+    text, _, peak = (
+        subprocess.check_output([sys.executable, "-c", PEAK, *LEASTWISE, *arguments]).rstrip().rpartition(b"\n")
+    )
     return time.perf_counter() - began, int(peak) / 1e3, json.loads(text)
 
 
@@ -58,7 +60,9 @@ def big_file() -> Iterator[Row]:
         frame.write_csv(file := f"{folder}/0.csv", float_precision=5)
         del X, y, frame
         script = f"import polars as pl; print(pl.scan_csv({file!r}).select(pl.all().max()).collect(engine='streaming'))"
-        times = side_by_side({"ours": lambda: estimates(file, "y ~ ."), "theirs": lambda: python(script)}, lambda *_: None)
+        times = side_by_side(
+            {"ours": lambda: estimates(file, "y ~ ."), "theirs": lambda: python(script)}, lambda *_: None
+        )
         seconds, peak, once = _timed(file, "y ~ .")
         same(np.arange(1, 50) / 10, 0.2)("levels", [row["estimate"] for row in once["coefficients"][21:]])
         work = f"CSV of 5,000,000 rows, {os.path.getsize(file) / 1e6:.0f} MB"
@@ -68,6 +72,8 @@ def big_file() -> Iterator[Row]:
             header, _, body = Path(file).read_bytes().partition(b"\n")
             out.writelines([header + b"\n", *[body] * 10])
         long_seconds, long_peak, tenfold = _timed(longer, "y ~ .")
-        same([row["estimate"] for row in once["coefficients"]], 1e-9)("tenfold", [row["estimate"] for row in tenfold["coefficients"]])
+        same([row["estimate"] for row in once["coefficients"]], 1e-9)(
+            "tenfold", [row["estimate"] for row in tenfold["coefficients"]]
+        )
         yield Row("Ten times the rows", long_seconds, "ten times the first", 10 * seconds)
         yield Row("Ten times the rows, memory", long_peak, "the first", peak, unit="MB")

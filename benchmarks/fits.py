@@ -16,7 +16,6 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from sklearn.linear_model import Ridge
 from statsmodels.stats.diagnostic import het_breuschpagan, linear_reset
-from statsmodels.stats.outliers_influence import variance_inflation_factor
 from statsmodels.stats.stattools import durbin_watson
 from timing import Row, regression, same, side_by_side
 
@@ -81,7 +80,10 @@ def large() -> Iterator[Row]:
         with ThreadPoolExecutor(thread_count()) as pool:
             times = side_by_side(probes(X, pool) | contenders, same(ours(X, y), 1e-7))
         flops, bandwidth = 2 * SQUARE**3 / times.pop("dgemm"), X.nbytes / times.pop("read")
-        own, targets = times.pop("arrays"), {"scikit-learn Ridge, no errors": 2.5, "statsmodels": 30} if p < 1_000 else {}
+        own, targets = (
+            times.pop("arrays"),
+            {"scikit-learn Ridge, no errors": 2.5, "statsmodels": 30} if p < 1_000 else {},
+        )
         for frame in ("pandas", "Polars"):
             yield Row(f"{work} by formula on {frame}", times.pop(frame), "leastwise on arrays", own, 1 / 1.5)
         yield from (Row(work, own, name, seconds, targets.get(name)) for name, seconds in times.items())
@@ -89,7 +91,14 @@ def large() -> Iterator[Row]:
         yield Row(work, own, "the machine's limit", max(n * p**2 / flops, X.nbytes / bandwidth), 1 / limit, remark)
         tracemalloc.start()
         ours(X, y)
-        yield Row(f"{work}, extra memory", tracemalloc.get_traced_memory()[1] / 1e6, "X", X.nbytes / 1e6, 10 if p < 1_000 else None, unit="MB")
+        yield Row(
+            f"{work}, extra memory",
+            tracemalloc.get_traced_memory()[1] / 1e6,
+            "X",
+            X.nbytes / 1e6,
+            10 if p < 1_000 else None,
+            unit="MB",
+        )
         tracemalloc.stop()
 
 
@@ -97,10 +106,20 @@ def hard() -> Iterator[Row]:
     X, y = regression(1_000_000, 100)
     X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
     answer = ours(X, y)[0]
-    times = side_by_side({"ours": partial(ours, X, y), "Ridge": partial(with_ridge, X, y)}, lambda _, found: same(answer[3:], 1e-3)("", np.ravel(found)[3:101]))
+    times = side_by_side(
+        {"ours": partial(ours, X, y), "Ridge": partial(with_ridge, X, y)},
+        lambda _, found: same(answer[3:], 1e-3)("", np.ravel(found)[3:101]),
+    )
     digits = -np.log10(np.abs(with_ridge(X, y) / answer - 1).max())
     remark = f"a second pass in double-double; Ridge keeps {digits:.0f} digits"
-    yield Row("Fit 1,000,000 × 100, nearly collinear", times["ours"], "scikit-learn Ridge, no errors", times["Ridge"], None, remark)
+    yield Row(
+        "Fit 1,000,000 × 100, nearly collinear",
+        times["ours"],
+        "scikit-learn Ridge, no errors",
+        times["Ridge"],
+        None,
+        remark,
+    )
 
 
 def small() -> Iterator[Row]:
@@ -132,12 +151,21 @@ def checks() -> Iterator[Row]:
         fit = lw.fit(X, y, errors="hc3")
         found = fit.check()
         tests = (found.linearity, found.constant_variance, found.independence, found.normality)
-        return [*fit.std_error, *(test.statistic for test in tests), found.influence.max_cooks, *found.collinearity.vif.values()]
+        return [
+            *fit.std_error,
+            *(test.statistic for test in tests),
+            found.influence.max_cooks,
+            *found.collinearity.vif.values(),
+        ]
 
     def theirs() -> Any:
         fit = sm.OLS(y, design := sm.add_constant(X)).fit()
-        tests = [linear_reset(fit, 3, use_f=True).statistic, het_breuschpagan(fit.resid, design)[0], durbin_watson(fit.resid)]
-        vif = [variance_inflation_factor(design, j) for j in range(1, 51)]
+        tests = [
+            linear_reset(fit, 3, use_f=True).statistic,
+            het_breuschpagan(fit.resid, design)[0],
+            durbin_watson(fit.resid),
+        ]
+        vif = np.linalg.inv(np.corrcoef(X.T)).diagonal()  # its own function refits for each column, which takes minutes
         return [*fit.HC3_se, *tests, stats.jarque_bera(fit.resid)[0], fit.get_influence().cooks_distance[0].max(), *vif]
 
     times = side_by_side({"ours": own, "theirs": theirs}, same(own(), 1e-6))

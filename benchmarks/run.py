@@ -1,6 +1,6 @@
 """Run the benchmarks and print a Markdown table. Each checks that the answers agree before it times them.
 
-    uv run --group peers python benchmarks/run.py [--chart FILE] [NAME ...]
+uv run --group peers python benchmarks/run.py [--chart FILE] [NAME ...]
 """
 
 import argparse
@@ -34,7 +34,11 @@ def times(ratio: float, unit: str) -> str:
 
 
 def line(row: Row) -> str:
-    target = "" if row.target is None else f"{times(row.target, row.unit)}: {'met' if row.ratio >= row.target else '**missed**'}"
+    target = (
+        ""
+        if row.target is None
+        else f"{times(row.target, row.unit)}: {'met' if row.ratio >= row.target else '**missed**'}"
+    )
     cells = row.work, amount(row.ours, row.unit), row.against, amount(row.theirs, row.unit), times(row.ratio, row.unit)
     return f"| {' | '.join([*cells, target, row.remark])} |"
 
@@ -43,10 +47,16 @@ def chart(rows: list[Row], path: str) -> None:
     rows = [row for row in rows if row.unit == "s" and not row.against.startswith(("leastwise", "the ", "ten "))]
     figure, (axes,) = panels(size=(9.5, 0.8 + 0.27 * len(rows)))
     colours = [BLUE if row.ratio >= 1 else RED for row in rows]
-    bars = axes.barh([f"{row.work}: {row.against}" for row in rows], [row.ratio - 1 for row in rows], left=1, color=colours)
+    bars = axes.barh(
+        [f"{row.work}: {row.against}" for row in rows], [row.ratio - 1 for row in rows], left=1, color=colours
+    )
     axes.bar_label(bars, [f"{row.ratio:.{2 if row.ratio < 1 else 1}f}×" for row in rows], padding=3, fontsize=9)
     axes.axvline(1, color=GREY)
-    axes.set(xscale="log", xlim=(min(row.ratio for row in rows) / 3, max(row.ratio for row in rows) * 3), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(
+        xscale="log",
+        xlim=(min(row.ratio for row in rows) / 3, max(row.ratio for row in rows) * 3),
+        ylim=(len(rows) - 0.4, -0.6),
+    )
     axes.xaxis.set_major_formatter("{x:g}×")
     label(axes, "Their time over ours", "", "")
     figure.savefig(path, dpi=100)
@@ -60,7 +70,9 @@ def main() -> None:
     if unknown := set(arguments.names) - {suite.__name__ for suite in SUITES}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     warnings.simplefilter("ignore", lw.LeastwiseWarning)
-    print("| Work | leastwise | Against | Its figure | leastwise is | Target | Remark |\n|---|---:|---|---:|---|---|---|")
+    print(
+        "| Work | leastwise | Against | Its figure | leastwise is | Target | Remark |\n|---|---:|---|---:|---|---|---|"
+    )
     for suite in SUITES:
         for row in suite() if suite.__name__ in (arguments.names or [suite.__name__]) else ():
             print(line(row), flush=True)

@@ -28,7 +28,9 @@ class Row:
         return self.theirs / self.ours
 
 
-def side_by_side(contenders: dict[str, Callable[[], Any]], agree: Callable[[str, Any], None], calls: int = 1) -> dict[str, float]:
+def side_by_side(
+    contenders: dict[str, Callable[[], Any]], agree: Callable[[str, Any], None], calls: int = 1
+) -> dict[str, float]:
     """Each contender's best time. A first call warms it up and has its answer checked; then they take turns.
 
     One that takes over ten seconds is timed on that first call alone.

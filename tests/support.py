@@ -53,7 +53,9 @@ def exact_fit(columns, response):
     """Least squares in rational arithmetic: the coefficients and their standard errors, intercept first."""
     lines = [[v.as_integer_ratio() for v in line] for line in ([1] * len(response), *columns, response)]
     scales = [max(below for _, below in line) for line in lines]  # all are powers of two
-    whole = np.array([[above * (scale // below) for above, below in line] for line, scale in zip(lines, scales)], object)
+    whole = np.array(
+        [[above * (scale // below) for above, below in line] for line, scale in zip(lines, scales)], object
+    )
     table = [[Fraction(v, a * b) for v, b in zip(row, scales)] for row, a in zip(whole @ whole.T, scales)]
     k = len(table) - 1
     for i in range(k):  # the sweep operator

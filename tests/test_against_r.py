@@ -27,7 +27,9 @@ def test_table_and_statistics(case):
     fit = fit_of(case)
     close(fit.to_frame().iloc[:, 1:], case["table"])
     close(fit.vcov, case["vcov"], atol=1e-12 * np.abs(case["vcov"]).max())
-    close([fit.sigma, fit.r_squared, fit.adj_r_squared, fit.log_likelihood, fit.aic, fit.bic, fit.rss], case["statistics"])
+    close(
+        [fit.sigma, fit.r_squared, fit.adj_r_squared, fit.log_likelihood, fit.aic, fit.bic, fit.rss], case["statistics"]
+    )
     close(fit.f, case["f"])
     close(fit.residuals[~np.isnan(fit.residuals)][:3], case["residuals"])
     assert fit.n == case["n"]

@@ -121,8 +121,13 @@ def test_the_scale_of_weights():
 @pytest.mark.parametrize("options", [{}, {"errors": "hc3"}, {"cluster": "g"}])
 def test_frequencies_are_repeated_rows(options):
     repeated = {name: np.repeat(values, z.astype(int)) for name, values in eight().items()}
-    counted, plain = lw.fit("y ~ poly(x, 2)", eight(), frequency="z", **options), lw.fit("y ~ poly(x, 2)", repeated, **options)
-    close([*counted.coef, *counted.std_error, counted.bic, counted.n], [*plain.coef, *plain.std_error, plain.bic, plain.n])
+    counted, plain = (
+        lw.fit("y ~ poly(x, 2)", eight(), frequency="z", **options),
+        lw.fit("y ~ poly(x, 2)", repeated, **options),
+    )
+    close(
+        [*counted.coef, *counted.std_error, counted.bic, counted.n], [*plain.coef, *plain.std_error, plain.bic, plain.n]
+    )
     for name in ("linearity", "constant_variance", "normality"):
         close(counted.check()[name].p, plain.check()[name].p, 1e-7)
 

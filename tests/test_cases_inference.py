@@ -40,7 +40,9 @@ def test_checks_with_weights(weights):
     fit = lw.fit("y ~ x", eight(), weights=weights)
     found = fit.check()
     printed(fit.influence().leverage[[0, 7]], [0.1833333, 0.5333333])
-    printed([found.constant_variance.p, found.linearity.p, found.independence.statistic], [0.7300382, 0.9910865, 3.3017331])
+    printed(
+        [found.constant_variance.p, found.linearity.p, found.independence.statistic], [0.7300382, 0.9910865, 3.3017331]
+    )
 
 
 def test_hc1_with_zero_weights():
@@ -152,7 +154,11 @@ def test_hypotheses():
     fit = lw.fit("y ~ x + z + s + g", eight(s=x + z))
     close(fit.test("g[b] = 0", "g[c] = 0", "g[b] = g[c]").f, fit.anova().rows[3].f)
     close(fit.test("x + s = 2").p, lw.fit("y ~ x + z + g", eight()).test("x = 2").p)
-    for hypotheses, message in ((["x = 0"], "cannot be tested"), (["g[b] = 0", "g[b] = 1"], "contradicts"), (["x * z"], "linear")):
+    for hypotheses, message in (
+        (["x = 0"], "cannot be tested"),
+        (["g[b] = 0", "g[b] = 1"], "contradicts"),
+        (["x * z"], "linear"),
+    ):
         with pytest.raises(lw.LeastwiseError, match=message):
             fit.test(*hypotheses)
 
@@ -163,8 +169,14 @@ def test_more_restrictions_than_clusters():
     assert "undefined_test" in codes(fit) and "undefined_test" in codes(fit.test("x = 0", "z = 0", "Intercept = 0"))
 
 
-@pytest.mark.parametrize("change", [lambda d: d["x"].__setitem__(2, 3.001), lambda d: d["y"].sort() or d["y"].__setitem__(slice(0, 2), [4.8, 3.1])])
-@pytest.mark.parametrize("later", [lambda f: f.residuals, lambda f: f.check(), lambda f: f.influence(), lambda f: f.plot(), lambda f: f.score()])
+@pytest.mark.parametrize(
+    "change",
+    [lambda d: d["x"].__setitem__(2, 3.001), lambda d: d["y"].sort() or d["y"].__setitem__(slice(0, 2), [4.8, 3.1])],
+)
+@pytest.mark.parametrize(
+    "later",
+    [lambda f: f.residuals, lambda f: f.check(), lambda f: f.influence(), lambda f: f.plot(), lambda f: f.score()],
+)
 def test_changed_data_gives_no_numbers(change, later):
     data = {"x": x.copy(), "y": y.copy(), "unused": z.copy()}
     fit = lw.fit("y ~ x", data)

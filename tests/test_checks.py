@@ -31,7 +31,9 @@ def check(name, data):
     return lw.fit("y ~ 0 + a + b" if name == "zero_mean" else "y ~ a + b", data).check()[name]
 
 
-@pytest.mark.parametrize(("name", "n"), [*((name, 80) for name in TESTS), ("independence", 2_100), ("normality", 5_100)])
+@pytest.mark.parametrize(
+    ("name", "n"), [*((name, 80) for name in TESTS), ("independence", 2_100), ("normality", 5_100)]
+)
 def test_about_one_clean_data_set_in_twenty_is_rejected(name, n, monkeypatch):
     if name == "normality":
         monkeypatch.setattr(independence, "EXACT_ROWS", 0)
@@ -41,7 +43,13 @@ def test_about_one_clean_data_set_in_twenty_is_rejected(name, n, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "advice"),
-    [("linearity", "poly(a, 2)"), ("zero_mean", "intercept"), ("independence", "--errors hac"), ("constant_variance", "--errors hc3"), ("normality", "skewed")],
+    [
+        ("linearity", "poly(a, 2)"),
+        ("zero_mean", "intercept"),
+        ("independence", "--errors hac"),
+        ("constant_variance", "--errors hc3"),
+        ("normality", "skewed"),
+    ],
 )
 def test_a_planted_fault_is_found(name, advice):
     findings = [check(name, simulate(seed, 150, name)) for seed in range(30)]
@@ -95,10 +103,21 @@ def test_sorting_beyond_memory(monkeypatch, batch_rows):
     monkeypatch.setattr(spool, "BUCKET_CELLS", 500)
     batch_rows(170)
     fit = lw.fit("y ~ a + b", {name: values[order] for name, values in data.items()}, errors="hac", lags=30, order="t")
-    close([*fit.std_error, fit.check().independence.statistic], [*plain.std_error, plain.check().independence.statistic])
+    close(
+        [*fit.std_error, fit.check().independence.statistic], [*plain.std_error, plain.check().independence.statistic]
+    )
 
 
-@pytest.mark.parametrize(("formula", "verdict"), [("y ~ a + a^2 + b + a:b", "ok"), ("y ~ a + near", "fail"), ("y ~ a + nearish", "caution"), ("y ~ a + I(2 * a)", "fail"), ("y ~ 1", "undefined")])
+@pytest.mark.parametrize(
+    ("formula", "verdict"),
+    [
+        ("y ~ a + a^2 + b + a:b", "ok"),
+        ("y ~ a + near", "fail"),
+        ("y ~ a + nearish", "caution"),
+        ("y ~ a + I(2 * a)", "fail"),
+        ("y ~ 1", "undefined"),
+    ],
+)
 def test_collinearity_verdicts(formula, verdict):
     data = simulate(0)
     data |= {"a": data["a"] + 50, "near": data["a"] + data["b"] / 50, "nearish": data["a"] + data["b"] / 3}
@@ -114,7 +133,19 @@ def test_rows_are_named_as_the_user_numbers_them(batch_rows):
     assert (found.rows, found.verdict) == ([42], "fail")
 
 
-@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ g", "y ~ 0 + x", "y ~ 0 + g", "y ~ poly(x, 5) + z", "y ~ poly(x, 5)", "y ~ poly(x, 7)", "y ~ 0 + I(0 * x)"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ 1",
+        "y ~ g",
+        "y ~ 0 + x",
+        "y ~ 0 + g",
+        "y ~ poly(x, 5) + z",
+        "y ~ poly(x, 5)",
+        "y ~ poly(x, 7)",
+        "y ~ 0 + I(0 * x)",
+    ],
+)
 def test_degenerate_models_are_checked_and_reported(formula, tmp_path):
     fit = lw.fit(formula, eight())
     record = fit.check().to_dict()

@@ -57,6 +57,10 @@ def test_classes_out_of_order_are_noted():
 
 
 def test_bad_input():
-    for formula, options, message in (("species ~ .", {"subset": "species == 'setosa'"}, "1 class"), ("species ~ .", {"train_fraction": 1}, "below 1"), ("I(sepal_length * petal_length) ~ petal_width", {}, "use fit")):
+    for formula, options, message in (
+        ("species ~ .", {"subset": "species == 'setosa'"}, "1 class"),
+        ("species ~ .", {"train_fraction": 1}, "below 1"),
+        ("I(sepal_length * petal_length) ~ petal_width", {}, "use fit"),
+    ):
         with pytest.raises(lw.LeastwiseError, match=message):
             lw.classify(formula, IRIS, **options)

@@ -23,7 +23,8 @@ def record(*arguments):
 
 def test_fit_as_json():
     found = record("fit", CARS, "mpg ~ wt")
-    keys = "formula errors n n_dropped df_resid rss mse sigma r_squared adj_r_squared f f_p log_likelihood aic bic solver notes"
+    keys = "formula errors n n_dropped df_resid rss mse sigma r_squared adj_r_squared f f_p"
+    keys += " log_likelihood aic bic solver notes"
     assert set(keys.split()) < set(found) and set(found["errors"]) == {"kind", "df", "clusters", "lags"}
     assert list(found["coefficients"][0]) == ["term", "estimate", "std_error", "t", "p", "ci_low", "ci_high"]
     close([list(row.values())[1:] for row in found["coefficients"]], R["fits"][0]["table"])
@@ -32,11 +33,20 @@ def test_fit_as_json():
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
-        ("--weights disp --subset hp>70 --cluster gear --cluster carb", {"weights": "disp", "subset": "hp>70", "cluster": ["gear", "carb"]}),
+        (
+            "--weights disp --subset hp>70 --cluster gear --cluster carb",
+            {"weights": "disp", "subset": "hp>70", "cluster": ["gear", "carb"]},
+        ),
         ("--errors hac --lags 2 --level 0.9", {"errors": "hac", "lags": 2, "level": 0.9}),
         ("--elastic-net 0.1 --l1-ratio 0.2 --no-standardize", {"penalty": lw.ElasticNet(0.1, 0.2, standardize=False)}),
-        ("--prior auto --solver newton --damping 0.1", {"penalty": lw.GaussianPrior(), "solver": lw.Newton(damping=0.1)}),
-        ("--lasso 0.1 --solver sgd --seed 2 --batch-size 4", {"penalty": lw.Lasso(0.1), "solver": lw.SGD(seed=2, batch_size=4)}),
+        (
+            "--prior auto --solver newton --damping 0.1",
+            {"penalty": lw.GaussianPrior(), "solver": lw.Newton(damping=0.1)},
+        ),
+        (
+            "--lasso 0.1 --solver sgd --seed 2 --batch-size 4",
+            {"penalty": lw.Lasso(0.1), "solver": lw.SGD(seed=2, batch_size=4)},
+        ),
     ],
 )
 def test_flags_are_named_as_in_python(flags, options):
@@ -49,7 +59,10 @@ def test_the_other_commands():
     assert record("anova", CARS, fit.formula, "--type", 1) == fit.anova(1).to_dict()
     assert record("path", CARS, fit.formula, "--cv", 4)["cv_mean"] == lw.path(fit.formula, CARS, cv=4).cv_mean.tolist()
     assert record("path", CARS, "mpg ~ hp", "--degree", "hp", "--rule", "1se")["best"]["formula"] == "mpg ~ poly(hp, 2)"
-    assert len(record("race", CARS, fit.formula, "--entry", "gd:stop=step", "--entry", "newton:damping=1,ridge=2")["rows"]) == 2
+    assert (
+        len(record("race", CARS, fit.formula, "--entry", "gd:stop=step", "--entry", "newton:damping=1,ridge=2")["rows"])
+        == 2
+    )
     assert record("classify", dataset("iris"), "species ~ .", "--train-fraction", 0.33)["test"]["n"] == 99
     assert command("compare", CARS, "mpg ~ wt", fit.formula, "--style", "latex").stdout.startswith("\\begin{tabular}")
 
@@ -80,7 +93,12 @@ def test_no_convergence_exits_with_3(tmp_path):
 def test_predict_writes_a_row_for_each_row(name, tmp_path):
     data, fit = dataset("airquality"), lw.fit("Ozone ~ Solar.R + Wind", dataset("airquality"))
     fit.save(tmp_path / "m.json")
-    assert command("predict", tmp_path / "m.json", data, "--interval", "confidence", "--output", tmp_path / name).returncode == 0
+    assert (
+        command(
+            "predict", tmp_path / "m.json", data, "--interval", "confidence", "--output", tmp_path / name
+        ).returncode
+        == 0
+    )
     found = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(tmp_path / name)
     expected = fit.predict_interval(data, "confidence")
     close(found, np.c_[1:154, expected.mean, expected.low, expected.high], 1e-12)
@@ -88,20 +106,41 @@ def test_predict_writes_a_row_for_each_row(name, tmp_path):
 
 def test_a_label_cannot_become_a_spreadsheet_formula(tmp_path):
     lw.classify("g ~ x", {"x": [1, 2, 8, 9], "g": ["=1+1", "=1+1", "b", "b"]}).save(tmp_path / "m.json")
-    assert command("predict", tmp_path / "m.json", "-", input="x\n1\n9\n").stdout == 'row,prediction\n1,"\'=1+1"\n2,"b"\n'
+    assert (
+        command("predict", tmp_path / "m.json", "-", input="x\n1\n9\n").stdout == 'row,prediction\n1,"\'=1+1"\n2,"b"\n'
+    )
 
 
 def test_an_interrupt_leaves_no_half_written_output(tmp_path):
     lw.fit("y ~ x", {"x": [1, 2, 3], "y": [2, 3, 5]}).save(tmp_path / "m.json")
     (tmp_path / "d.csv").write_text("x,y\n" + "1.5,2\n" * 10_000_000)
     (tmp_path / "out.csv").write_text("old")
-    line = [sys.executable, "-m", "leastwise", "predict", "m.json", "d.csv", "--interval", "prediction", "--output", "out.csv"]
-    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    line = [
+        sys.executable,
+        "-m",
+        "leastwise",
+        "predict",
+        "m.json",
+        "d.csv",
+        "--interval",
+        "prediction",
+        "--output",
+        "out.csv",
+    ]
+    with subprocess.Popen(
+        line,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while process.poll() is None and not any(file.stat().st_size for file in tmp_path.glob(".leastwise-*")):
             time.sleep(0.002)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1] and process.returncode == 130
-    assert sorted(os.listdir(tmp_path)) == ["d.csv", "m.json", "out.csv"] and (tmp_path / "out.csv").read_text() == "old"
+    assert (
+        sorted(os.listdir(tmp_path)) == ["d.csv", "m.json", "out.csv"] and (tmp_path / "out.csv").read_text() == "old"
+    )
 
 
 def test_the_first_run_says_why_it_waits(tmp_path):

@@ -16,7 +16,14 @@ from support import close, command, planted
 import leastwise as lw
 
 RANDOM = np.random.default_rng(0)
-DATA = pd.DataFrame({"x": RANDOM.normal(size=900), "w": RANDOM.uniform(1, 2, 900), "firm": np.arange(900) % 40, "g": ["b", "c"] * 440 + ["a"] * 20})
+DATA = pd.DataFrame(
+    {
+        "x": RANDOM.normal(size=900),
+        "w": RANDOM.uniform(1, 2, 900),
+        "firm": np.arange(900) % 40,
+        "g": ["b", "c"] * 440 + ["a"] * 20,
+    }
+)
 DATA["y"] = DATA.x + (DATA.g == "a") + RANDOM.normal(size=900)
 DATA.loc[[5, 400], "x"] = np.nan
 PARTS = [DATA[a:b] for a, b in zip([0, 0, 300, 301, 301, 600, 880], [0, 300, 301, 301, 600, 880, 900])]
@@ -40,7 +47,11 @@ def same(remote, local):
     close([*remote.coef, *remote.std_error, remote.f], [*local.coef, *local.std_error, local.f], 1e-10)
 
 
-@pytest.mark.parametrize("options", [{"weights": "w"}, {"errors": "hc3"}, {"cluster": "firm"}, {"errors": "hac"}, {"penalty": lw.Lasso(0.01)}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"weights": "w"}, {"errors": "hc3"}, {"cluster": "firm"}, {"errors": "hac"}, {"penalty": lw.Lasso(0.01)}],
+    ids=str,
+)
 def test_fits(frame, options):
     same(*(lw.fit(FORMULA, data, **options) for data in (frame, DATA)))
 
@@ -69,7 +80,16 @@ def test_what_cannot_run_is_refused_by_name(frame, options, name):
 def test_a_glob_on_a_scheduler(client, tmp_path):
     for i, part in enumerate(PARTS):
         part.to_csv(tmp_path / f"part{i}.csv", index=False)
-    arguments = ["fit", tmp_path / "part*.csv", FORMULA, "--errors", "hc1", "--json", "--scheduler", client.scheduler.address]
+    arguments = [
+        "fit",
+        tmp_path / "part*.csv",
+        FORMULA,
+        "--errors",
+        "hc1",
+        "--json",
+        "--scheduler",
+        client.scheduler.address,
+    ]
     found = json.loads(command(*arguments).stdout)["coefficients"]
     close([row["std_error"] for row in found], lw.fit(FORMULA, DATA, errors="hc1").std_error, 1e-10)
     (tmp_path / "part9.csv").write_text("x,w,firm,g,y\n1,1,1,a,oops\n")

@@ -30,7 +30,9 @@ LINES = TEXT.splitlines()
 
 
 def changed(sep=",", **columns):
-    return CLEAN.assign(**{name: CLEAN[name].map(write) for name, write in columns.items()}).to_csv(index=False, sep=sep)
+    return CLEAN.assign(**{name: CLEAN[name].map(write) for name, write in columns.items()}).to_csv(
+        index=False, sep=sep
+    )
 
 
 def with_line(number, line):
@@ -55,7 +57,9 @@ SAME = {
     "tabs": changed("\t"),
     "decimal commas": changed(";", area=lambda v: str(v).replace(".", ",")),
     "thousands marks": changed(price="{:,}".format, area="{:,.2f}".format),
-    "European marks": changed(";", price=lambda v: f"{v:,}".replace(",", "."), area=lambda v: f"{v:_.2f}".replace(".", ",").replace("_", ".")),
+    "European marks": changed(
+        ";", price=lambda v: f"{v:,}".replace(",", "."), area=lambda v: f"{v:_.2f}".replace(".", ",").replace("_", ".")
+    ),
     "currency": changed(price="${:,}".format),
     "CRLF": TEXT.replace("\n", "\r\n"),
     "CR": TEXT.replace("\n", "\r"),
@@ -88,7 +92,10 @@ REFUSED = {
     "totals": (with_line(41, f"{CLEAN.price.sum()},{CLEAN.area.sum():.2f},,"), "row 41.*total"),
     "case of levels": (with_line(35, "5,1,2020-01-01,AYR"), "'AYR' in row 35.*differ only in case"),
     "day or month": (changed(sold=lambda d: f"{d.day % 12 + 1}/{d.month}/2020"), "row 1.*either way round"),
-    "two of one name": (CLEAN.assign(again=1).to_csv(index=False).replace("again", "area"), "More than one column.*'area'"),
+    "two of one name": (
+        CLEAN.assign(again=1).to_csv(index=False).replace("again", "area"),
+        "More than one column.*'area'",
+    ),
     "truncated": (TEXT[:-16], "line 41.*truncated"),
     "open quote": (with_line(35, '5,1,2020-01-01,"Ayr'), "line 36.*does not close"),
     "extra cell": (with_line(35, "5,1,5,2020-01-01,Ayr"), "line 36.*5 cells"),

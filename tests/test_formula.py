@@ -25,7 +25,12 @@ def test_names_of_terms(right, terms):
 
 @pytest.mark.parametrize(
     ("subset", "rows"),
-    [("x >= 3 & g != 'b'", [4, 5, 6, 7]), ("not (x < 3 or z == 9)", [2, 3, 4, 6, 7]), (z > 3, [1, 3, 5, 6, 7]), ("day < '1970-01-06'", [0, 1, 2, 3])],
+    [
+        ("x >= 3 & g != 'b'", [4, 5, 6, 7]),
+        ("not (x < 3 or z == 9)", [2, 3, 4, 6, 7]),
+        (z > 3, [1, 3, 5, 6, 7]),
+        ("day < '1970-01-06'", [0, 1, 2, 3]),
+    ],
 )
 def test_subsets(subset, rows):
     fit = lw.fit("y ~ x", eight(day=x.astype(int).astype("datetime64[D]")), subset=subset)
@@ -43,7 +48,9 @@ def test_a_level_that_comes_late_can_be_the_reference():
     close(fit.coef, [5, -4, -3])
 
 
-@pytest.mark.parametrize("formula", ["y ~ __import__('os').getcwd()", "y ~ eval('1')", "y ~ x.__class__", "y ~ (lambda: x)()"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ __import__('os').getcwd()", "y ~ eval('1')", "y ~ x.__class__", "y ~ (lambda: x)()"]
+)
 def test_nothing_is_executed(formula):
     with pytest.raises(lw.LeastwiseError):
         lw.fit(formula, eight())
@@ -60,7 +67,11 @@ LETTERS = {name: np.random.default_rng(i).normal(size=100) for i, name in enumer
         ("y ~ x" + " + x" * 300_000, eight(), "more than 1,000,000 characters"),
         ("y ~ id", {"id": [f"id{i}" for i in range(50_000)], "y": np.arange(50_000)}, "more than 5,000 levels"),
         ("y ~ C(id)", {"id": np.arange(300), "y": np.arange(300)}, "nearly one for each"),
-        ("y ~ C(a):C(b)", {"a": np.arange(9_000) % 300, "b": np.arange(9_000) % 299, "y": np.arange(9_000)}, "89,700 columns"),
+        (
+            "y ~ C(a):C(b)",
+            {"a": np.arange(9_000) % 300, "b": np.arange(9_000) % 299, "y": np.arange(9_000)},
+            "89,700 columns",
+        ),
     ],
     ids=range(6),
 )
@@ -69,12 +80,34 @@ def test_limits(formula, data, message):
         lw.fit(formula, data)
 
 
-WORDS = "x z g y . 0 1 2 1e308 0.5 pi 'a' True `x` + - * / : ^ ** ( ) ) , = == < & | ! ~ I( C( poly( log( exp( scale( center( offset( ref= raw= degree="
+WORDS = "x z g y . 0 1 2 1e308 0.5 pi 'a' True `x` + - * / : ^ ** ( ) ) , = == < & | ! ~"
+WORDS += " I( C( poly( log( exp( scale( center( offset( ref= raw= degree="
 soup = st.lists(st.sampled_from(WORDS.split()), max_size=12).map(" ".join)
 grammatical = st.recursive(
     st.sampled_from(["x", "z", "g", "y", ".", "0", "1", "2", "1e308", "pi", "'a'", "True"]),
-    lambda inner: st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<&", "=="]), inner)
-    | st.builds(str.format, st.sampled_from(["({})", "-{}", "!{}", "I({})", "C({})", "poly({}, 2)", "poly({}, 3, raw=True)", "log({})", "exp({})", "scale({})", "center({})", "offset({})"]), inner),
+    lambda inner: (
+        st.builds("{}{}{}".format, inner, st.sampled_from([*"+-*/:^<&", "=="]), inner)
+        | st.builds(
+            str.format,
+            st.sampled_from(
+                [
+                    "({})",
+                    "-{}",
+                    "!{}",
+                    "I({})",
+                    "C({})",
+                    "poly({}, 2)",
+                    "poly({}, 3, raw=True)",
+                    "log({})",
+                    "exp({})",
+                    "scale({})",
+                    "center({})",
+                    "offset({})",
+                ]
+            ),
+            inner,
+        )
+    ),
     max_leaves=6,
 )
 

@@ -24,7 +24,12 @@ seeds = st.integers(0, 2**32 - 1)
 
 def table(seed, n=60):
     random = np.random.default_rng(seed)
-    return {"x": random.normal(size=n), "w": random.uniform(1, 3, n), "g": random.choice(list("abc"), n), "y": random.normal(size=n)}
+    return {
+        "x": random.normal(size=n),
+        "w": random.uniform(1, 3, n),
+        "g": random.choice(list("abc"), n),
+        "y": random.normal(size=n),
+    }
 
 
 def numbers(fit):

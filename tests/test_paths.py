@@ -32,7 +32,9 @@ def correlated(n, p, density=1.0):
     return X, X[:, :20] @ random.normal(size=20) + random.normal(size=n)
 
 
-@pytest.mark.parametrize(("n", "p", "density"), [(400, 40, 1), (60, 150, 1), (80, 1_500, 1), (300, 2_000, 0.02), (900, 100, 0.1)])
+@pytest.mark.parametrize(
+    ("n", "p", "density"), [(400, 40, 1), (60, 150, 1), (80, 1_500, 1), (300, 2_000, 0.02), (900, 100, 0.1)]
+)
 @pytest.mark.parametrize("ratio", [1.0, 0.4])
 def test_every_point_has_a_small_gap(n, p, density, ratio):
     X, y = correlated(n, p, density)
@@ -72,12 +74,16 @@ def test_weighted_leave_one_out_with_an_unpenalised_term():
     A, w, errors = np.c_[np.ones(12), X], np.linspace(0.5, 1.5, 12), []
     for i in range(12):
         mass = w * (np.arange(12) != i)
-        errors.append(y[i] - A[i] @ np.linalg.solve(A.T @ (A * mass[:, None]) + np.diag([0, 0, 18, 18]), A.T @ (mass * y)))
+        errors.append(
+            y[i] - A[i] @ np.linalg.solve(A.T @ (A * mass[:, None]) + np.diag([0, 0, 18, 18]), A.T @ (mass * y))
+        )
     path = lw.path(X, y, l1_ratio=0, alphas=[1], cv="loo", weights=w, standardize=False, penalty_factor={"x1": 0})
     close(path.cv_mean, [w @ np.square(errors) / 12], 1e-7)
 
 
-@pytest.mark.parametrize("options", [{"l1_ratio": 0}, {"l1_ratio": 0, "positive": True}, {"penalty_factor": {"x1": 0}}, {"positive": True}])
+@pytest.mark.parametrize(
+    "options", [{"l1_ratio": 0}, {"l1_ratio": 0, "positive": True}, {"penalty_factor": {"x1": 0}}, {"positive": True}]
+)
 @pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
 def test_columns_and_moments_agree(options, hold, monkeypatch):
     X, y = correlated(50, 210, 0.5)
@@ -121,7 +127,12 @@ def test_folds_are_seeded_and_do_not_depend_on_batches(batch_rows):
 
 def test_groups_stay_together():
     data = pd.read_csv(dataset("chickweight"))
-    close(*(lw.path("weight ~ Time", data, **options).cv_mean for options in ({"cv": 4, "groups": "Diet"}, {"cv": "Diet"})))
+    close(
+        *(
+            lw.path("weight ~ Time", data, **options).cv_mean
+            for options in ({"cv": 4, "groups": "Diet"}, {"cv": "Diet"})
+        )
+    )
 
 
 def test_a_level_or_a_column_that_only_one_fold_has():
@@ -152,7 +163,10 @@ def test_choosing_a_degree():
     u, folds = random.uniform(-2, 2, 200), np.arange(200) % 5
     v = u**3 - u + random.normal(size=200)
     choice = lw.choose_degree("v ~ year", {"year": 2000 + u, "v": v}, "year", max_degree=6, cv=folds)
-    errors = [[np.mean((v - np.polyval(np.polyfit(u[folds != k], v[folds != k], d), u))[folds == k] ** 2) for k in range(5)] for d in range(1, 7)]
+    errors = [
+        [np.mean((v - np.polyval(np.polyfit(u[folds != k], v[folds != k], d), u))[folds == k] ** 2) for k in range(5)]
+        for d in range(1, 7)
+    ]
     close(choice.cv_mean, np.mean(errors, axis=1))
     assert choice.best("1se").formula == "v ~ poly(year, 3)"
     assert lw.choose_degree("mpg ~ cyl + wt", dataset("mtcars"), "cyl").degrees.tolist() == [1, 2]

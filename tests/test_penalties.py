@@ -37,7 +37,13 @@ def test_ridge_has_its_closed_form(shape, hold, solver, standardize):
     assert fit.solver.converged and all(row["p"] is None for row in fit.to_dict()["coefficients"])
 
 
-@given(st.integers(0, 10**6), st.sampled_from(list(SHAPES.values())), st.floats(0.01, 2), st.sampled_from([1.0, 0.5]), st.booleans())
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(list(SHAPES.values())),
+    st.floats(0.01, 2),
+    st.sampled_from([1.0, 0.5]),
+    st.booleans(),
+)
 def test_the_kkt_conditions_hold(seed, shape, alpha, ratio, is_sparse):
     X, y, w, mean, spread = weighted_problem(shape, seed)
     fit = lw.fit(sparse.csr_array(X) if is_sparse else X, y, weights=w, penalty=lw.ElasticNet(alpha, ratio))
@@ -118,7 +124,11 @@ def test_a_prior_of_zero_is_least_squares():
 
 def test_what_a_penalised_fit_cannot_give():
     fit = lw.fit("y ~ x + z", eight(), penalty=lw.Lasso(0.1))
-    for ask in (fit.anova, lambda: fit.predict_interval(eight()), lambda: lw.fit("y ~ x", eight(), penalty=lw.Ridge(1), errors="hc1")):
+    for ask in (
+        fit.anova,
+        lambda: fit.predict_interval(eight()),
+        lambda: lw.fit("y ~ x", eight(), penalty=lw.Ridge(1), errors="hc1"),
+    ):
         with pytest.raises(lw.OptionError):
             ask()
     assert codes(fit.check()) == ["unpenalised"]

@@ -39,7 +39,9 @@ def test_every_plot_draws_odd_names(kind):
     assert drawn(lw.fit(ODD_FORMULA, ODD).plot(kind))
 
 
-@pytest.mark.parametrize(("formula", "lines"), [("y ~ poly(`$x_1$`, 2)", 1), ("y ~ `$x_1$` * g", 2), ("y ~ log(`$x_1$`) + C(g)", 2)])
+@pytest.mark.parametrize(
+    ("formula", "lines"), [("y ~ poly(`$x_1$`, 2)", 1), ("y ~ `$x_1$` * g", 2), ("y ~ log(`$x_1$`) + C(g)", 2)]
+)
 def test_the_fitted_curve(formula, lines):
     fit = lw.fit(formula, ODD)
     figure = fit.plot()
@@ -88,7 +90,14 @@ def test_the_report(options, tmp_path):
 
 
 def test_the_reports_call_reproduces_the_fit(tmp_path):
-    fit = lw.fit("mpg ~ wt", lw.File(dataset("mtcars"), na="?"), weights="hp", subset="cyl > 4", cluster="carb", solver=lw.Newton(damping=1.0))
+    fit = lw.fit(
+        "mpg ~ wt",
+        lw.File(dataset("mtcars"), na="?"),
+        weights="hp",
+        subset="cyl > 4",
+        cluster="carb",
+        solver=lw.Newton(damping=1.0),
+    )
     fit.report(tmp_path / "fit.html")
     exec(Tags((tmp_path / "fit.html").read_text()).text.partition("To reproduce it")[2], scope := {})
     assert scope["fit"].to_dict() == fit.to_dict()
@@ -98,7 +107,9 @@ def test_a_comparison_in_each_style():
     fits = [lw.fit(formula, ODD) for formula in ("y ~ `<script>`", ODD_FORMULA)]
     table = lw.compare(*fits, names=["a & b", "100%"], stars=True)
     assert "script" not in Tags(table.to_html() + fits[1]._repr_html_()).tags
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table.to_markdown().splitlines() if line.startswith("|")} == {4}
+    assert {
+        len(re.findall(r"(?<!\\)\|", line)) for line in table.to_markdown().splitlines() if line.startswith("|")
+    } == {4}
     assert all(part in table.to_latex() for part in (r"a \& b & 100\%", r"\$x\_1\$", r"\textless{}script", "^{***}"))
     assert lw.compare(*fits, drop=["g", "Intercept"]).terms == ("<script>", "$x_1$")
     assert lw.compare(*fits, keep="g").terms == ("g[_a|b]",)

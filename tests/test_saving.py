@@ -98,7 +98,11 @@ def places(value):
 
 
 @settings(max_examples=400)
-@given(st.sampled_from(["fit", "classifier"]), st.integers(0, 10**6), st.sampled_from([None, 0, -1, 10**400, 1e308, 2.5, True, "", "x", [], [[]], [0], {}, ...]))
+@given(
+    st.sampled_from(["fit", "classifier"]),
+    st.integers(0, 10**6),
+    st.sampled_from([None, 0, -1, 10**400, 1e308, 2.5, True, "", "x", [], [[]], [0], {}, ...]),
+)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_forged_file_raises_only_our_errors(tmp_path_factory, kind, where, value):
     document = json.loads((ROOT / f"tests/models/{kind}-v1.json").read_text())
@@ -108,7 +112,9 @@ def test_a_forged_file_raises_only_our_errors(tmp_path_factory, kind, where, val
         del holder[key]
     else:
         holder[key] = value
-    (file := tmp_path_factory.getbasetemp() / "forged.json").write_text(json.dumps(document | {"checksum": checksum(document["model"])}))
+    (file := tmp_path_factory.getbasetemp() / "forged.json").write_text(
+        json.dumps(document | {"checksum": checksum(document["model"])})
+    )
     try:
         model = lw.load(file)
         found = model.predict_interval(CARS).low if kind == "fit" else model.predict(dataset("iris"))
@@ -125,7 +131,9 @@ def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.json", "old")]
 
 
-@pytest.mark.parametrize("options", [{}, {"weights": "disp"}, {"penalty": lw.Lasso(0.1)}, {"penalty": lw.GaussianPrior()}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"weights": "disp"}, {"penalty": lw.Lasso(0.1)}, {"penalty": lw.GaussianPrior()}], ids=str
+)
 def test_an_update_is_the_fit_of_all_rows(options, tmp_path):
     old, new, formula = CARS[CARS.cyl < 8], CARS[CARS.cyl == 8], "mpg ~ C(cyl) * wt + hp"
     updated, whole = reloaded(lw.fit(formula, old, **options), tmp_path).update(new), lw.fit(formula, CARS, **options)
@@ -142,7 +150,11 @@ def test_an_update_keeps_its_state_and_reference():
 
 
 def test_what_an_update_cannot_do():
-    for options, message in (({"errors": "hc3"}, "hc3 errors need the old rows"), ({"solver": "sgd"}, "sgd needs the old rows"), ({"weights": x}, "weights")):
+    for options, message in (
+        ({"errors": "hc3"}, "hc3 errors need the old rows"),
+        ({"solver": "sgd"}, "sgd needs the old rows"),
+        ({"weights": x}, "weights"),
+    ):
         with pytest.raises(lw.OptionError, match=message):
             lw.fit("y ~ x", eight(), **options).update(eight())
     X, y = planted(100_000, 20)

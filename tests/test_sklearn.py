@@ -14,7 +14,16 @@ DATA = pd.read_csv(dataset("diabetes"))
 X, y = DATA.drop(columns="progression"), DATA.progression
 
 
-@parametrize_with_checks([Regressor(), Regressor(0.1), RegressorCV(), RegressorCV(0.0, cv=3), Classifier(), Classifier("indicator", alpha=0.01)])
+@parametrize_with_checks(
+    [
+        Regressor(),
+        Regressor(0.1),
+        RegressorCV(),
+        RegressorCV(0.0, cv=3),
+        Classifier(),
+        Classifier("indicator", alpha=0.01),
+    ]
+)
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 
@@ -27,7 +36,12 @@ def test_weights_and_feature_names():
 
 def test_a_grid_search_over_a_pipeline_agrees_with_the_path():
     alphas, data = [10, 1, 0.1], X[:440]
-    grid = GridSearchCV(make_pipeline(StandardScaler(), Regressor()), {"regressor__alpha": alphas}, cv=KFold(5), scoring="neg_mean_squared_error")
+    grid = GridSearchCV(
+        make_pipeline(StandardScaler(), Regressor()),
+        {"regressor__alpha": alphas},
+        cv=KFold(5),
+        scoring="neg_mean_squared_error",
+    )
     own = RegressorCV(alphas=alphas, cv=KFold(5)).fit(data, y[:440])
     close(own.path_.cv_mean, -grid.fit(data, y[:440]).cv_results_["mean_test_score"], 1e-7)
     assert isinstance(own.fit_, lw.Fit) and own.alpha_ == grid.best_params_["regressor__alpha"]

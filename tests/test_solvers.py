@@ -8,7 +8,15 @@ import leastwise as lw
 from leastwise.numerics import spool
 
 REAL = {"boston": "medv ~ .", "diabetes": "progression ~ .", "mtcars": "mpg ~ . - model"}
-FULL_BATCH = ["gd", lw.GradientDescent(momentum=0.9), lw.GradientDescent(stop="step"), "adagrad", "newton", lw.Newton(damping=0.1), "cd"]
+FULL_BATCH = [
+    "gd",
+    lw.GradientDescent(momentum=0.9),
+    lw.GradientDescent(stop="step"),
+    "adagrad",
+    "newton",
+    lw.Newton(damping=0.1),
+    "cd",
+]
 STOCHASTIC = ["sgd", lw.SGD(batch_size=16, seed=1), lw.AdaGrad(batch_size=1), lw.AdaGrad(batch_size=16)]
 
 
@@ -76,7 +84,9 @@ def test_divergence_is_reported(solver):
     assert "DID NOT CONVERGE" in str(fit)
 
 
-@pytest.mark.parametrize("solver", [lw.GradientDescent(max_iter=3), lw.GradientDescent(step=1e-14, stop="step"), lw.SGD(step=1e-9)], ids=str)
+@pytest.mark.parametrize(
+    "solver", [lw.GradientDescent(max_iter=3), lw.GradientDescent(step=1e-14, stop="step"), lw.SGD(step=1e-9)], ids=str
+)
 def test_stopping_short_is_not_success(solver):
     fit = lw.fit(REAL["boston"], dataset("boston"), solver=solver)
     assert not fit.solver.converged and np.isnan(fit.std_error).all()
@@ -105,7 +115,9 @@ def test_sgd_is_seeded():
 def test_sgd_streams_a_sorted_file(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "BUCKET_CELLS", 10_000)
     X, response = planted(20_000, 3)
-    pd.DataFrame(X, columns=list("abc")).assign(y=response + X[:, 0] ** 2).sort_values("a").to_csv(tmp_path / "d.csv", index=False)
+    pd.DataFrame(X, columns=list("abc")).assign(y=response + X[:, 0] ** 2).sort_values("a").to_csv(
+        tmp_path / "d.csv", index=False
+    )
     direct, fit = (lw.fit("y ~ .", tmp_path / "d.csv", solver=s) for s in (None, "sgd"))
     assert fit.solver.converged and fit.rss < 1.001 * direct.rss
 
@@ -129,7 +141,15 @@ def test_stochastic_methods_on_sparse_rows(solver, penalty):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: lw.SGD(step=0), lambda: lw.GradientDescent(momentum=1), lambda: lw.Newton(stop="never"), lambda: lw.SGD(batch_size=0), lambda: lw.Lasso(-1), lambda: lw.ElasticNet(1, 2)]
+    "make",
+    [
+        lambda: lw.SGD(step=0),
+        lambda: lw.GradientDescent(momentum=1),
+        lambda: lw.Newton(stop="never"),
+        lambda: lw.SGD(batch_size=0),
+        lambda: lw.Lasso(-1),
+        lambda: lw.ElasticNet(1, 2),
+    ],
 )
 def test_bad_options(make):
     with pytest.raises(lw.OptionError, match="must be"):
@@ -147,6 +167,10 @@ def test_race():
 def test_a_race_of_own_configurations():
     solvers = [lw.Newton(damping=1), lw.GradientDescent(step=9), ("gd", lw.Ridge(0.5))]
     race = lw.race("y ~ x + z", eight(), solvers=solvers)
-    assert [(row.name, row.converged) for row in race.rows] == [("newton damping=1", True), ("gd step=9", False), ("gd, Ridge(alpha=0.5)", True)]
+    assert [(row.name, row.converged) for row in race.rows] == [
+        ("newton damping=1", True),
+        ("gd step=9", False),
+        ("gd, Ridge(alpha=0.5)", True),
+    ]
     assert codes(race) == ["diverged"] and race.rows[2].distance < 1e-9
     assert [row.name for row in lw.race("y ~ x", eight(), penalty=lw.Lasso(0.1)).rows] == ["gd", "sgd", "adagrad", "cd"]

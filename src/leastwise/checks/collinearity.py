@@ -26,7 +26,7 @@ def _inflation(subject: Subject, groups: list[Group]) -> tuple[list[float], Arra
             continue
         alone = factorise(moments.select([*own, len(columns)]), intercept=True)
         log_own = -2 * np.log(alone.scale[1:]).sum() - np.log(moments.cross.diagonal()[own]).sum()
-        log_inverse = 2 * np.log(np.abs(np.linalg.qr(root[own].T, mode="r").diagonal())).sum()
+        log_inverse = 2 * np.log(np.abs(np.linalg.qr(root[own].T).R.diagonal())).sum()
         found.append(float(np.exp(min(log_own + log_inverse, 700))))
     return found, root[list(place.values())]
 

@@ -47,7 +47,8 @@ class Reading:
     scheduler: Annotated[str | None, flag("ADDRESS", "Read the files on this Dask cluster.")] = None
 
     def file(self, path: str) -> Any:
-        return lw.File(path, **asdict(self) | {"na": self.na or ()})
+        options: dict[str, Any] = asdict(self) | {"na": self.na or ()}
+        return lw.File(path, **options)
 
 
 @dataclass

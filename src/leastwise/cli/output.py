@@ -46,7 +46,7 @@ def check_outputs(arguments: dict[str, Any]) -> None:
             raise OptionError(f"--plot writes .png, .svg or .pdf, not {path}.")
         if not os.path.isdir(folder := os.path.dirname(os.path.expanduser(path)) or "."):
             raise DataError(f"Cannot write {path}: there is no folder {folder}.")
-        for read in [arguments["data"], *[arguments.get("model")] * (option == "output")]:
+        for read in (arguments["data"], arguments.get("model", "")):
             if os.path.exists(path) and os.path.exists(read) and os.path.samefile(path, read):
                 raise OptionError(f"--{option} {path} would overwrite an input. Name another file.")
 
@@ -58,7 +58,8 @@ def waiting() -> Iterator[None]:
     from ..numerics.jit import on_first_compile
 
     on_first_compile(lambda: print("Compiling kernels for this machine. This happens once.", file=sys.stderr))
-    began, bars = time.monotonic(), []
+    began = time.monotonic()
+    bars: list[Any] = []
     with ExitStack() as stack:
 
         def report(done: float) -> None:

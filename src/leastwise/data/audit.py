@@ -28,14 +28,17 @@ class Totals:
             if not isinstance(column, Labels):
                 total, count = column.sum(dtype=float), batch.size
                 if total != total:
-                    total, count = np.nansum(column), np.count_nonzero(~np.isnan(column))
+                    total, count = np.nansum(column), int(np.count_nonzero(~np.isnan(column)))
                 self._sums[name] = self._sums.get(name, 0) + np.array([total, count])
                 self._last[name] = float(column[filled[-1]])
         self._label = next((str(cell).strip() for cell in piece.last_cells if not is_empty(cell)), "")
         self._where = lambda: where(int(filled[-1]))
 
     def finish(self) -> None:
-        sums, means, others, rows = [], [], [], 0
+        sums: list[str] = []
+        means: list[str] = []
+        others: list[str] = []
+        rows = 0
         for name, last in self._last.items():
             total, count = self._sums[name][0] - last, self._sums[name][1] - 1
             if np.isfinite(total) and count >= 2:

@@ -60,16 +60,15 @@ class DelimitedTable(Table):
             while chunk := text.read(size):
                 chunk = self._complete(chunk + text.readline(), text)
                 yield chunk, line, done()
-                line, size = line + chunk.count("\n"), CHUNK
+                # NumPy counts several times as fast as str.count, and lets other threads run meanwhile.
+                line, size = line + int(np.count_nonzero(np.frombuffer(chunk.encode(), np.uint8) == ord("\n"))), CHUNK
 
     def _complete(self, chunk: str, text: IO[str]) -> str:
         """Read on, if the chunk ends inside a quoted cell."""
         if '"' not in chunk or chunk.count('"') % 2 == 0:
             return chunk
-        unclosed = None
-        for unclosed in re.finditer(rf'(?:^|(?<={re.escape(self.delimiter)})) *"(?:[^"]++|"")*+("|\Z)', chunk, re.M):
-            pass
-        if unclosed is None or unclosed[1]:
+        closing = re.findall(rf'(?:^|(?<={re.escape(self.delimiter)})) *"(?:[^"]++|"")*+("|\Z)', chunk, re.M)
+        if all(closing):
             return chunk
         more, quotes, length = [], 1, 0
         while quotes % 2 and length < _LONGEST_ROW and (line := text.readline()):
@@ -79,7 +78,9 @@ class DelimitedTable(Table):
 
     def _rows(self, chunk: str, before: int) -> tuple[list[list[str]], list[int]]:
         """The rows of a chunk, and the line on which each begins."""
-        rows, lines, width, line = [], [], len(self.names), before + 1
+        rows: list[list[str]] = []
+        lines: list[int] = []
+        width, line = len(self.names), before + 1
         end = "\0end"  # a quote that never closes swallows this
         chunk = chunk if chunk.endswith("\n") else chunk + "\n"
         reader = csv.reader(io.StringIO(chunk + end), delimiter=self.delimiter, skipinitialspace=True)
@@ -138,17 +139,21 @@ class DelimitedTable(Table):
         meanings = [meaning for meaning in plan.values() if meaning]
         decimal = next((m.decimal for m in meanings if isinstance(m, Number) and m.decimal), ".")
         index = {name: str(i) for i, name in enumerate(self.names)}
-        data = chunk.encode()
+        data, block_size = chunk.encode(), max(1 << 19, 2048 * len(self.names))  # small enough to stay in cache
         if '"' in chunk and (f'{self.delimiter} "' in chunk or chunk.count('"') % 2):
             return self._carefully(chunk, before, done, plan)
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(len(self.names))))),
-                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=block_size, column_names=list(map(str, range(len(self.names))))
+                ),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values='"' in chunk),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
-                    column_types={index[name]: _arrow_type(meaning, decimal) for name, meaning in plan.items()},
+                    column_types={
+                        index[name]: _arrow_type(meaning, decimal, self.delimiter) for name, meaning in plan.items()
+                    },
                     include_columns=[index[name] for name in plan],
                     null_values=list(meanings[0].missing) if meanings else [""],
                     decimal_point=decimal,
@@ -171,11 +176,11 @@ class DelimitedTable(Table):
         return Piece(columns, table.num_rows, done, lambda row: f"line {self._rows(chunk, before)[1][row]}", None, last)
 
 
-def _arrow_type(meaning: Meaning | None, decimal: str) -> Any:
+def _arrow_type(meaning: Meaning | None, decimal: str, delimiter: str) -> Any:
     import pyarrow as pa
 
     if isinstance(meaning, Number) and meaning.plain and meaning.decimal in (decimal, None):
-        return pa.float64() if meaning.decimal else pa.int64()
+        return pa.float64() if meaning.decimal or (decimal == "." and delimiter == ",") else pa.int64()
     if isinstance(meaning, Date) and meaning.plain:
         return pa.timestamp("us")
     return pa.dictionary(pa.int32(), pa.string())

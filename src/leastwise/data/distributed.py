@@ -58,7 +58,9 @@ class DaskSource(Source):
 
     distributed = True
 
-    def __init__(self, names: Sequence[str], parts: Callable[[Needs], Sequence[Any]], address: str | None = None):
+    def __init__(
+        self, names: Sequence[str], parts: Callable[[Needs], Sequence[Any]], address: str | None = None
+    ) -> None:
         self.names, self._parts, self._address = names, parts, address
         self._sizes: list[int] | None = None
 

@@ -36,7 +36,7 @@ def to_matrix(values: Any) -> Any:
         matrix.sum_duplicates()
         return matrix
     try:
-        matrix = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+        matrix = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
     except ValueError as error:
         raise DataError(f"X must be a matrix with the same number of values in every row: {error}") from None
     if matrix.ndim not in (1, 2):

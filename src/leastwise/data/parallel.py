@@ -16,6 +16,10 @@ from ..errors import OptionError
 A = TypeVar("A")
 T = TypeVar("T")
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands each batch's memory
+# back to the system, and faulting it in again takes a fifth of a pass over a file. No page of this one is touched.
+bytes(30 << 20)
+
 # Told what share of a pass is done, whenever a file source knows.
 progress: ContextVar[Callable[[float], None] | None] = ContextVar("progress", default=None)
 # Set where something else, such as Dask, already runs a task on every core.

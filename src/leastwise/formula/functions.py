@@ -62,13 +62,14 @@ def validate(text: str, expression: Node, whole_term: bool = False) -> None:
             raise error_at(text, node.rest[0][2], "':' joins terms. To multiply here, write '*'.")
         if isinstance(node, Chain) and node.rest[0][0] in COMPARISONS and len(node.rest) > 1:
             raise error_at(text, node.rest[1][2], "Comparisons do not chain. Join two of them with '&'.")
-        if isinstance(node, Call) and node.function not in ("", "+", "-", "!"):
-            if problem := _problem(node, whole_term and node is expression):
-                raise error_at(text, node.at, problem)
+        if isinstance(node, Call) and (problem := _problem(node, whole_term and node is expression)):
+            raise error_at(text, node.at, problem)
 
 
 def _problem(call: Call, whole_term: bool) -> str | None:
     name, allowed = call.function, _OPTIONS.get(call.function, ())
+    if name in ("", "+", "-", "!"):
+        return None
     if name not in _FUNCTIONS:
         return f"There is no function {name!r}.{nearest(name, _FUNCTIONS)} The functions are {listed(_FUNCTIONS, 20)}."
     if name in ("poly", "offset", *CATEGORIES) and not whole_term:

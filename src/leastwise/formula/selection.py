@@ -116,4 +116,4 @@ def _gaps(column: Column) -> Array | None:
         entries = column.tocoo()
         return np.bincount(entries.row[np.isnan(entries.data)], minlength=column.shape[0]) > 0
     gaps: Array = np.isnan(values)
-    return gaps if gaps.ndim == 1 else gaps.any(axis=1)
+    return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))

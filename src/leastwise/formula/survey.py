@@ -6,7 +6,7 @@ The levels of the first rows are usually all there are, so a second pass is made
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .evaluate import Evaluator
 from .levels import Seen, arrange, review, see
 from .rows import SourceRows
 from .selection import NONE_LEFT_OUT, Tally
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,21 @@ def measure(rows: SourceRows, chosen: Measure) -> Any:
     return _pass(rows, chosen)[3]
 
 
-def no_rows(tally: Tally | None) -> DataError:
-    tally = tally or NONE_LEFT_OUT
+def tallied(rows: SourceRows, summarise: Callable[[Block], T]) -> tuple[T, Tally]:
+    """A summary of the rows, and what was left out of it."""
+    reader = rows.reader
+
+    def with_tally(batch: Batch) -> tuple[T | None, Tally]:
+        frame = reader.frame(batch)
+        return summarise(reader.block(frame)) if frame.size else None, frame.tally
+
+    summary, tally = rows.reduce_batches(with_tally) or (None, NONE_LEFT_OUT)
+    if summary is None:
+        raise no_rows(tally)
+    return summary, tally
+
+
+def no_rows(tally: Tally) -> DataError:
     causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in tally.by_column.most_common(5)]
     if tally.weightless:
         causes.append(f"the weight is 0 in {counted(tally.weightless, 'row')}")
@@ -76,7 +91,8 @@ def no_rows(tally: Tally | None) -> DataError:
 
 
 def _pass(rows: SourceRows, chosen: Measure | None) -> tuple[Tally, int, dict[str, Seen], Any]:
-    design, scale = rows.design, chosen.scale if chosen else 1
+    design = rows.design
+    scale = max(chosen.scale if chosen else 1, 1 if design.plain else 3)  # building columns has a cost for each batch
     most_rows = scale * rows.reader.batch_rows
     reader = replace(rows.reader, exact=True) if chosen and chosen.exact and not design.plain else rows.reader
     known = {label: frozenset(levels) for label, levels in design.levels.items()}

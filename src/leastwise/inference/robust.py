@@ -58,7 +58,7 @@ def clustered(rows: Rows, lens: Lens, names: list[str]) -> Robust:
     if fewest < 2:
         raise DataError(f"Clustered errors need at least two clusters, but {name!r} has one value in the rows used.")
     parts = [lines @ lines.T * (lines.shape[1] / (lines.shape[1] - 1)) for lines in sums]
-    middle = (sum(parts[:2]) - sum(parts[2:])) * ((fit.n - 1) / fit.df_resid)
+    middle = (parts[0] + parts[1] - parts[2] if parts[1:] else parts[0]) * ((fit.n - 1) / fit.df_resid)
     message = f"{name!r} has only {fewest} clusters. Below about {FEW_CLUSTERS}, clustered errors tend to be too small."
     notes = [Note("few_clusters", message, warn=True)] if fewest < FEW_CLUSTERS else []
     return Covariance(Errors("cluster", fewest - 1, counts), fit.variance, middle), notes

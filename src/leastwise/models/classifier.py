@@ -10,7 +10,7 @@ from ..data.columns import Batch
 from ..errors import Note, OptionError, issue, require_choice
 from ..formula.design import CLASSES, Design
 from ..formula.rows import SourceRows
-from ..formula.survey import no_rows
+from ..formula.survey import tallied
 from ..lazy import lazy
 from ..numerics.affine import evaluate
 from ..numerics.block import Block
@@ -153,13 +153,5 @@ def class_codes(rule: Rule, block: Block | None, batch: Batch) -> Array:
 
 
 def accuracy_on(rows: SourceRows, rule: Rule, classes: list[Any]) -> Accuracy:
-    reader, count = rows.reader, len(classes)
-
-    def summarise(batch: Batch) -> Any:
-        frame = reader.frame(batch)
-        return frame.tally, rule.confusion(reader.block(frame), count) if frame.size else None
-
-    tally, confusion = rows.reduce_batches(summarise) or (None, None)
-    if confusion is None:
-        raise no_rows(tally)
+    confusion, tally = tallied(rows, lambda block: rule.confusion(block, len(classes)))
     return Accuracy(classes, confusion, tuple(note for note in left_out(tally) if note.warn))

@@ -1,6 +1,6 @@
 """Finding the coefficients: by factoring the moments, or by running a solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,9 +73,7 @@ def prepare(training: Training, penalty: Penalty | None) -> Setting:
         centred = centred and (distance == 0 or not moments.exact)
     if doubt > 1 and training.can_sharpen:
         sharper = prepare(training.sharpened(), penalty)
-        return Setting(
-            sharper.training, penalty, sharper.factor, sharper.ridge, sharper.centred, (*notes, *sharper.notes)
-        )
+        return replace(sharper, notes=(*notes, *sharper.notes))
     if doubt > 100:
         notes.append(remarks.imprecise(doubt, training.rows is not None))
     return Setting(training, penalty, factor, ridge, centred, tuple(notes))

@@ -22,7 +22,7 @@ Job = Callable[[Batch], tuple[list[Any], Doubts | None]]
 def export(
     model: Fit | Classifier, data: Any, output: str | IO[bytes], interval: str | None, level: float, **options: Any
 ) -> tuple[Note, ...]:
-    """Write the columns row, prediction and, with an interval, low and high. `options` are those of `predict_interval`."""
+    """Write the columns row, prediction and, with an interval, low and high."""
     import pyarrow as pa
 
     parquet = isinstance(output, str) and output.lower().endswith((".parquet", ".pq"))

@@ -1,7 +1,7 @@
 """A fitted model. It stores what was computed, derives the rest, and hands each further job to its own module."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..numerics.moments import Moments
 from ..numerics.profile import Profile
 from ..numerics.types import Array
 from ..solvers.driver import Solver
-from ..solvers.penalties import GaussianPrior, Penalty
+from ..solvers.penalties import Penalty
 from .estimate import Convergence, Estimate
 from .result import Result, frame_of, frozen
 
@@ -273,9 +273,7 @@ class Fit(Result):
         names = "formula errors n n_dropped df_resid rss mse sigma r_squared adj_r_squared f f_p log_likelihood aic bic"
         record = {name: getattr(self, name) for name in [*names.split(), "level", "coefficients", "solver", "notes"]}
         penalty, use = self.penalty, self._design.use
-        described: dict[str, Any] | None = penalty and {"name": type(penalty).__name__, **vars(penalty)}
-        if described and not isinstance(penalty, GaussianPrior):
-            described["l1_ratio"] = getattr(penalty, "l1_ratio", None)
+        described = None if penalty is None else {"name": type(penalty).__name__, **asdict(penalty)}
         extras = {"f_df": self._overall.df, "centred": self._estimate.goodness.centred, "penalty": described}
         return record | extras | {"weights": use.weights, "frequency": use.frequency, "cluster": use.clusters}
 
@@ -297,7 +295,7 @@ class Fit(Result):
     @lazy
     def _whitener(self) -> Whitener | None:
         factor = self._estimate.factor
-        return factor and Whitener.of(factor, self._profile.mean, np.sqrt(self._profile.squares))
+        return Whitener.of(factor, self._profile.mean, np.sqrt(self._profile.squares)) if factor else None
 
     @lazy
     def _lens(self) -> Lens:

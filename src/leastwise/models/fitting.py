@@ -1,6 +1,6 @@
 """`fit`, and the steps from an estimate to a finished result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -103,13 +103,13 @@ def finish(setting: Setting, solver: Solver | None, wanted: Wanted = CLASSICAL, 
         if found.convergence.converged:
             notes.append(Note("no_errors", "The problem is too wide for standard errors to be computed."))
     covariance = Covariance(Errors(kind, goodness.df_resid), NAN if kind == "none" else goodness.variance)
-    parts = training.design, found, training.profile, training.moments, training.rows, solver
-    result = Fit(*parts, covariance, training.dropped, training.checksum, level, tuple(notes))
+    kept = training.design, found, training.profile, training.moments, training.rows, solver
+    result = Fit(*kept, covariance, training.dropped, training.checksum, level, tuple(notes))
     if wanted.kind == "classical" or kind == "none" or not goodness.variance > 0:
         return result
     covariance, more = _robust(result, wanted)
-    result = Fit(*parts, covariance, training.dropped, training.checksum, level, result.notes)
-    return Fit(*parts, covariance, training.dropped, training.checksum, level, (*notes, *more, *_undefined(result)))
+    result = replace(result, _covariance=covariance)
+    return replace(result, notes=(*notes, *more, *_undefined(result)))
 
 
 def _robust(fit: Fit, wanted: Wanted) -> tuple[Covariance, list[Note]]:

@@ -107,8 +107,8 @@ def fold_up(rows: SourceRows, dealer: Dealer, penalised: bool) -> Folded:
             what = counted(len(keys), "group" if rows.design.use.folds else "row")
             raise OptionError(f"cv={dealer.folds} asks for more folds than the {what}. Use fewer folds.")
         dealer = dealer.evened(keys, counts)
-        chosen = moments and choose(rows.design)
-        folded = replace(folded, dealer=dealer, moments=chosen and measure(rows, chosen))
+        chosen = choose(rows.design) if moments else None
+        folded = replace(folded, dealer=dealer, moments=measure(rows, chosen) if chosen else None)
     return folded
 
 

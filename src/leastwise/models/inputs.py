@@ -21,7 +21,8 @@ NO_USE = Use()
 
 def use_of(**given: Any) -> tuple[Use, dict[str, Any]]:
     """Each argument is a column's name or an array; arrays become columns named in brackets."""
-    arrays, names = {}, {}
+    arrays: dict[str, Any] = {}
+    names: dict[str, list[str]] = {}
     for option, value in given.items():
         for i, part in enumerate(_ways(value) if option == "cluster" else [] if value is None else [value]):
             name = part if isinstance(part, str) else f"({option}{' 2' * i})"

@@ -202,8 +202,8 @@ def _fit(record: dict[str, Any]) -> Fit:
     solver = SOLVERS[options.pop("name")](**options) if options else None
     covariance = _covariance(record["covariance"], len(factor.columns) if factor else 0)
     counts = _of(record["n_dropped"], int), _of(record["rows_checksum"], int)
-    rest = record["level"], _notes(record["notes"]), _of(record["smearing"], float, None)
-    return Fit(design, found, profile, moments, None, solver, covariance, *counts, *rest)
+    level, notes, smearing = record["level"], _notes(record["notes"]), _of(record["smearing"], float, None)
+    return Fit(design, found, profile, moments, None, solver, covariance, *counts, level, notes, smearing)
 
 
 def _classifier(record: dict[str, Any]) -> Classifier:

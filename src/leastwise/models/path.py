@@ -140,10 +140,11 @@ def path(
 
     with serial_blas():
         (coefs, gaps), *others = ordered_map(solve, [None, *(folded.training_sets() if folded else ())])
+    mean = error = None
     if folded:
         mean, error = folded.curve([table for table, _ in others])
-    else:
-        mean, error = _leave_one_out(training, problem, grid) if loo else (None, None)
+    elif loo:
+        mean, error = _leave_one_out(training, problem, grid)
     notes, best, simple = list(training.notes), None, None
     if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(wanted, tol or 1e-6):
         message = f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."

@@ -141,8 +141,9 @@ def prediction_notes(job: Predictor, doubts: Doubts | None) -> tuple[Note, ...]:
         message = f"Extrapolation in {counted(count, 'row')}: {names} is outside the range of the training rows."
         notes.append(Note("extrapolation", message, warn=True))
     if broken := {name: count for (code, name), count in counts.items() if code == "not_estimable"}:
+        rows = counted(max(broken.values()), "new row")
         message = (
-            f"{listed(broken)} followed from other terms in training, but does not in {counted(max(broken.values()), 'new row')}."
+            f"{listed(broken)} followed from other terms in training, but does not in {rows}."
             " The model knows nothing of its effect there, so those predictions are arbitrary."
         )
         notes.append(Note("not_estimable", message, warn=True))

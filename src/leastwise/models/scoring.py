@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Batch
 from ..errors import Note, OptionError, issue
 from ..formula.functions import INVERSES
-from ..formula.survey import no_rows
+from ..formula.survey import tallied
 from ..inference.goodness import NAN
 from ..numerics.affine import residuals
 from ..numerics.block import Block
@@ -57,15 +56,7 @@ def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None) 
         moments = revisit(fit, None).reduce(summarise)
     else:
         rows = open_new(fit._design, new, y, True, *use_of(weights=weights))
-        reader = rows.reading(exact=fit._exact).reader
-
-        def with_tally(batch: Batch) -> Any:
-            frame = reader.frame(batch)
-            return frame.tally, summarise(reader.block(frame)) if frame.size else None
-
-        tally, moments = rows.reduce_batches(with_tally) or (None, None)
-        if not moments:
-            raise no_rows(tally)
+        moments, tally = tallied(rows.reading(exact=fit._exact), summarise)
         notes = left_out(tally)
     if fit._design.log_response and not back_transform:
         notes.append(remarks.log_scale(fit._design, "Scores are"))

@@ -38,7 +38,7 @@ def evaluate(block: Block, functions: Array) -> Array:
             values += np.outer(weights, column)
         return np.asarray(values)
     out = np.empty((functions.shape[1], block.size + LANES))
-    _evaluate(block.layout, block.size, np.require(functions, float, "CW"), out)
+    _evaluate(block.layout, block.size, np.require(functions, float, ["C", "W"]), out)
     return out[:, : block.size]
 
 

@@ -80,7 +80,7 @@ def widen(values: Array) -> Array:
 
 def _apply(a: Array, b: Array, product: bool) -> Array:
     out = np.empty(a.shape)
-    a, b = (np.require(x, float, "CW").reshape(2, -1) for x in (a, b))
+    a, b = (np.require(x, float, ["C", "W"]).reshape(2, -1) for x in (a, b))
     _elementwise(a, b, product, out.reshape(2, -1))
     return out
 
@@ -98,5 +98,5 @@ def times(a: Array, b: Array) -> Array:
 def dot(matrix: Array, vector: Array) -> Array:
     """A double-double matrix times a double-double vector."""
     out = np.empty(matrix.shape[:2])
-    _matrix_vector(np.require(matrix, float, "CW"), np.require(vector, float, "CW"), out)
+    _matrix_vector(np.require(matrix, float, ["C", "W"]), np.require(vector, float, ["C", "W"]), out)
     return out

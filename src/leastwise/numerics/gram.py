@@ -161,7 +161,7 @@ def _few_products(lines: Array, vectors: Array, out: Array) -> None:
 
 
 def few_products(vectors: Array, lines: Array) -> Array:
-    """vectors @ lines.T in one read of the lines, each contiguous. For so few vectors, BLAS takes four times as long."""
+    """vectors @ lines.T in one read of the lines, each contiguous. For so few vectors, BLAS takes twice as long."""
     padded = _buffer(len(vectors) + -len(vectors) % 4, lines.shape[1])
     padded[: len(vectors), : lines.shape[1]] = vectors
     _few_products(lines, padded, out := np.zeros((len(lines), len(padded))))

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
+import numba
 from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
+njit: Any = numba.njit  # its own types omit the options below
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 

@@ -67,7 +67,7 @@ class Profile:
 
     @lazy
     def ordinary(self) -> bool:
-        """Whether every column is finite, of a usual size and clearly not constant, so that none needs a closer look."""
+        """Whether every column is finite, of a usual size and clearly not constant."""
         return _ordinary(self.mean, self.squares, self.weight)
 
     def spread(self, centred: bool) -> Array:

@@ -177,7 +177,8 @@ def comparison(record: Record) -> Page:
     ]
     legend = "Standard errors are in brackets." + " * p < 0.05, ** p < 0.01, *** p < 0.001." * record["stars"]
     tests = [
-        f"{t['larger']} against {t['smaller']}: {_f_test(t['f'], t['df'], t['df_resid'], t['p'])} ({t['errors']} errors)"
+        f"{t['larger']} against {t['smaller']}: "
+        f"{_f_test(t['f'], t['df'], t['df_resid'], t['p'])} ({t['errors']} errors)"
         for t in record["tests"]
     ]
     return Page("Model comparison", [Table(["", *record["names"]], rows, footer), legend, *tests], _notes(record))
@@ -202,7 +203,7 @@ def path(record: Record) -> Page:
     name = {0: "Ridge", 1: "Lasso"}.get(record["l1_ratio"], f"Elastic net (l1_ratio {record['l1_ratio']:g})")
     worst = number(max(gap or 0.0 for gap in record["gaps"]), 2)
     parts: list[str | Table] = [
-        f"{counted(record['n'], 'row')}; {len(rows)} of {counted(len(alphas), 'alpha')} shown; largest duality gap {worst}",
+        f"{counted(record['n'], 'row')}; {len(rows)} of {len(alphas)} alphas shown; largest duality gap {worst}",
         Table(["Alpha", "Non-zero", *["CV error", "Std. error", ""] * validated], rows),
         *[f"alpha_min {number(chosen[0])}; alpha_1se {number(chosen[1])}"] * validated,
     ]

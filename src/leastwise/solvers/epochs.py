@@ -82,8 +82,8 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
             matrix = chunk.matrix
             touches = np.repeat(np.bincount(chunk.visits), np.diff(matrix.indptr))
             share = np.r_[chunk.mass[order].sum() / np.bincount(matrix.indices, touches, width).clip(1), 0.0]
-            pattern = matrix.indptr, matrix.indices, matrix.data
-            sparse_steps(*pattern, *common, l1 * share, l2 * share, problem.positive, u, squares, total)
+            state = l1 * share, l2 * share, problem.positive, u, squares, total
+            sparse_steps(matrix.indptr, matrix.indices, matrix.data, *common, *state)
         else:
             share = chunk.mass[order].mean() if len(order) else 0.0
             dense_steps(chunk.matrix, centre, *common, l1 * share, l2 * share, problem.positive, u, squares, total)

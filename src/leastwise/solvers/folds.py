@@ -21,7 +21,7 @@ class Dealer:
 
     @staticmethod
     def keys(block: Block) -> Array:
-        return block.keys["fold"] if "fold" in block.keys else block.rows
+        return block.keys.get("fold", block.rows)
 
     def __call__(self, block: Block) -> Array:
         keys = self.keys(block)

@@ -64,8 +64,8 @@ def _by_working_sets(problem: Problem, loss: ColumnLoss, alphas: Array, tol: flo
     before, pull = (alphas[:1], start[None]), loss.at(start)[1]
     for first in range(0, len(alphas), together):
         some = slice(first, first + together)
-        for solved[some], gaps[some], pulls in islice(rounds(problem, alphas[some], before, pull, tol), 60):
-            pull = pulls[-1]
+        for coefs, left, pulls in islice(rounds(problem, alphas[some], before, pull, tol), 60):
+            solved[some], gaps[some], pull = coefs, left, pulls[-1]
             if gaps[some].max() < tol:
                 break
         before = alphas[: some.stop][-2:], solved[: some.stop][-2:]

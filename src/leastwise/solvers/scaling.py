@@ -30,7 +30,8 @@ class Scaling:
     def to_user(self, scaled: Array) -> Array:
         """Coefficients in the data's units, the intercept first, for one vector or a row of each."""
         coef = np.zeros((*scaled.shape[:-1], len(self.mean)))
-        coef[..., self.columns + 1] = scaled * (self.unit / self.scale) + 0.0
+        every = len(self.columns) == len(self.mean) - 1
+        coef[..., slice(1, None) if every else self.columns + 1] += scaled * (self.unit / self.scale)
         coef[..., 0] = self.mean[-1] - coef[..., 1:] @ self.mean[:-1]
         return coef
 

@@ -52,7 +52,7 @@ class OnGram:
 
     def settle(self, u: Array, l1: Array, l2: Array, tol: float) -> None:
         for _ in range(_ROUNDS):
-            support = np.count_nonzero(u) + 1
+            support = int(np.count_nonzero(u)) + 1
             budget = min(max(3, support**2 // (60 * len(u)), 10**6 // (support * len(u))), 50)
             if self.sweep(u, l1, l2, tol, budget) <= tol:
                 return
