@@ -55,7 +55,7 @@ def test_many_rows_keep_their_outliers():
     response[123_456] += 40
     axes = lw.fit(X, response).plot("residuals").axes[0]
     points = axes.collections[0].get_offsets()
-    assert len(points) < 6_000 and points[:, 1].max() > 35
+    assert len(points) < 8_000 and points[:, 1].max() > 35
     assert "123457" in [text.get_text() for text in axes.texts]
 
 

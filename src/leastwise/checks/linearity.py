@@ -45,7 +45,9 @@ def judge(subject: Subject, sums: tuple[Array, Array, Array]) -> Finding:
         with_model, with_residual, own = (part[found[0] + 1] for part in sums)
         first = added_test(fit, with_model[:1], with_residual[:1], own[:1, :1])
         degree = curve.degree + (1 if first.share > 0.7 * bend.share else 2)
-        advice = f"The response bends with {curve.name}. Try poly({curve.name}, {degree}) in its place."
+        advice = (
+            f"The response bends with {curve.name} (p {bend.p:.1g}). Try poly({curve.name}, {degree}) in its place."
+        )
     elif verdict == "ok":
         advice = all_clear(reset.p, "curvature")
     else:

@@ -111,4 +111,5 @@ class CellError(Exception):
         self.row, self.what, self.advice = row, what, advice
 
     def message(self, column: str, where: str) -> str:
-        return f"Column {column!r} {self.what} in {where}. {self.advice.replace('<column>', column)}"
+        advice = self.advice.replace("<column>", column if column.isidentifier() else f"`{column}`")
+        return f"Column {column!r} {self.what} in {where}. {advice}"

@@ -172,7 +172,8 @@ def decide(column: Column, role: Role, style: Style) -> Meaning:
             _refuse_lookalikes(column)
             return Text(style.missing_labels)
     decimal = style.decimal or decimal_mark(numbers) or style.decimal_elsewhere()
-    if not decimal and style.point_is_usual and any("." in name for name in names):
+    # Where dollars, pounds, yen and rupees are written, "$60,500" is not sixty and a half.
+    if not decimal and style.point_is_usual and any("." in name or name[0] in "$£¥₹" for name in names):
         decimal = "."
     units = Counter(number.unit for number in numbers if number)
     unit = next((unit for unit in units if unit not in ("", "%")), "%" if units["%"] > units[""] else "")

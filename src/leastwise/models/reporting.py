@@ -9,7 +9,8 @@ from ..errors import LeastwiseWarning, OptionError
 from ..formula.selection import shown
 from ..present.report import report_page
 from .fit import Fit
-from .pictures import Sample, plot
+from .pictures import plot
+from .sample import Sample
 from .writing import atomically
 
 

@@ -1,4 +1,4 @@
-"""Mergeable summaries that are more than sums: by key, over neighbouring rows, and the top few rows."""
+"""Mergeable summaries that are more than sums: by key, over neighbouring rows, and chosen rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -85,3 +85,21 @@ class Top:
             return self
         both = join([self.block, other.block.take(np.flatnonzero(better))])
         return Top.of(both, np.r_[self.scores, other.scores[better]], self.most)
+
+
+@dataclass(frozen=True, eq=False)
+class Firsts:
+    """The first row that has each key."""
+
+    keys: Array
+    block: Block
+
+    @staticmethod
+    def of(block: Block, keys: Array) -> "Firsts":
+        distinct, places = np.unique(keys, return_index=True)
+        return Firsts(distinct, block.take(places))
+
+    def merge(self, other: "Firsts") -> "Firsts":
+        if not (new := np.flatnonzero(~np.isin(other.keys, self.keys))).size:
+            return self
+        return Firsts(np.r_[self.keys, other.keys[new]], join([self.block, other.block.take(new)]))

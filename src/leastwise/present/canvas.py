@@ -49,9 +49,14 @@ def label(axes: Any, title: str, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
 
 
-def points(axes: Any, x: Array, y: Array, colour: Any = BLUE) -> None:
+def points(axes: Any, x: Array, y: Array, random: Array, colour: Any = BLUE) -> None:
+    """The random sample in colour. The other rows, in grey, show how far the data reaches but not how thickly."""
     many = len(x) > 600
-    axes.scatter(x, y, s=9 if many else 22, c=colour, alpha=0.4 if many else 0.7, linewidths=0, rasterized=many)
+    if not random.all():
+        axes.scatter(x[~random], y[~random], s=12, c="#b4bac2", linewidths=0, rasterized=True)
+    colour = colour if isinstance(colour, str) else colour[random]
+    size, alpha = (9, 0.4) if many else (22, 0.7)
+    axes.scatter(x[random], y[random], s=size, c=colour, alpha=alpha, linewidths=0, rasterized=many)
 
 
 def trend(axes: Any, x: Array, y: Array) -> None:

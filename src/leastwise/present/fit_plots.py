@@ -15,7 +15,7 @@ MOST_TERMS = 40
 def fit_figure(scatter: Scatter) -> Figure:
     figure, (axes,) = panels()
     grouped = scatter.groups is not None
-    points(axes, scatter.x, scatter.y, np.array(COLOURS)[scatter.groups] if grouped else BLUE)
+    points(axes, scatter.x, scatter.y, scatter.random, np.array(COLOURS)[scatter.groups] if grouped else BLUE)
     label(
         axes,
         "Data and fit" if scatter.curves else "Observed against fitted",
@@ -66,7 +66,7 @@ def partial_figure(partials: list[Partial]) -> Figure:
     )
     for axes, partial in zip(all_axes, partials):
         order = np.argsort(partial.x)
-        points(axes, partial.x, partial.y)
+        points(axes, partial.x, partial.y, partial.random)
         axes.plot(partial.x[order], partial.effect[order], color="#222222", linewidth=1.4, linestyle="--")
         trend(axes, partial.x[partial.random], partial.y[partial.random])
         axes.locator_params(axis="x", nbins=5)

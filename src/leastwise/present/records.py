@@ -7,7 +7,7 @@ from ..numerics.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """Residuals of a random sample of rows and of the extreme ones."""
+    """Residuals of a random sample of rows and of enough others to show the outline of all."""
 
     rows: Array  # numbered from 1
     random: Array  # which are in the random sample; only those are smoothed
@@ -46,6 +46,7 @@ class Scatter:
     y_name: str
     x: Array
     y: Array
+    random: Array
     groups: Array | None  # each point's curve
     curves: list[Lines]
     level: float

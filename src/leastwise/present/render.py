@@ -48,7 +48,8 @@ def _on_the_point(cells: list[str]) -> list[str]:
 
 def _text_table(table: Table) -> str:
     body = [[printable(cell) for cell in column] for column in zip(table.header, *table.rows, *table.footer)]
-    columns = [body[0], *([column[0], *_on_the_point(column[1:])] for column in body[1:])]
+    stop = None if table.header[0] else len(table.rows) + 1  # a comparison's footer mixes words and numbers
+    columns = [body[0], *([c[0], *_on_the_point(c[1:stop]), *c[stop or len(c) :]] for c in body[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in zip(*columns)

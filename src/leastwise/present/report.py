@@ -1,6 +1,7 @@
 """The HTML report: one page that needs nothing else."""
 
 import base64
+import re
 from importlib.resources import files
 from typing import Any
 
@@ -18,6 +19,7 @@ _CAPTIONS = {
     "partial": "Where the trend leaves the dashed line, that predictor bends.",
     "trace": "How the solver got here.",
 }
+_FLAG = re.compile(r"(--errors \w+|--\w+)")  # kept on one line
 _SEVERITY = ["fail", "caution", "undefined", "ok"]
 
 
@@ -52,6 +54,7 @@ def report_page(record: Record, findings: Record | None, unchecked: str, figures
             "Residual σ": number(record["sigma"], 4),
         },
         verdicts=sorted(verdicts, key=lambda found: _SEVERITY.index(found.verdict)),
+        pieces=_FLAG.split,
         unchecked=unchecked,
         notes=[*page.notes, *(checks(findings).notes if findings else ())],
         above=page.parts[:where],

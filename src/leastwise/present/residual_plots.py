@@ -12,7 +12,7 @@ from .records import Cloud
 
 def _named_points(axes: Any, cloud: Cloud, x: Array, y: Array, notable: Array) -> None:
     """The points, with the row numbers of the three most notable."""
-    points(axes, x, y)
+    points(axes, x, y, cloud.random)
     axes.margins(0.06)
     for i, lift in zip(np.argsort(-np.nan_to_num(notable))[:3], (2, -4, -9)):
         if np.isfinite(x[i] + y[i]):
@@ -62,6 +62,6 @@ def residual_figure(cloud: Cloud, kinds: list[str]) -> Figure:
     for axes, kind in zip(all_axes, kinds):
         {"residuals": _residuals, "qq": _qq, "scale": _scale, "leverage": _leverage}[kind](axes, cloud)
     if cloud.sampled_from:
-        caption = f"A random {cloud.random.sum():,} of {cloud.sampled_from:,} rows, and the most extreme"
+        caption = f"Blue: a random {cloud.random.sum():,} rows. Grey: the reach of all {cloud.sampled_from:,}."
         figure.supxlabel(caption, fontsize=8, color=GREY)
     return figure

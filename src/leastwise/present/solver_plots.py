@@ -34,7 +34,7 @@ def trace_figure(name: str, history: History, lines: Scatter | None) -> Figure:
         axes[0].set_xscale("symlog", linthresh=1)
         axes[0].set_xlim(left=0)
     if lines:
-        points(axes[2], lines.x, lines.y, GREY)
+        points(axes[2], lines.x, lines.y, lines.random, GREY)
         shades = colormaps["viridis_r"](np.linspace(0.1, 1, len(lines.curves)))
         handles = [
             axes[2].plot(curve.x, curve.y, color=shade, linewidth=1.6)[0] for curve, shade in zip(lines.curves, shades)

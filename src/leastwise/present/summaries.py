@@ -235,7 +235,7 @@ def race(record: Record) -> Page:
         for row in record["rows"]
     ]
     table = Table(["Solver", "Iterations", "Seconds", "Gap", "Distance", "Converged"], rows)
-    legend = "Gap: the objective less its minimum. Distance: of the scaled coefficients from the optimum, relative."
+    legend = "Gap: the objective less its minimum. Distance: from the optimum, relative to its length."
     return Page(f"Race: {record['formula']}", [table, legend], _notes(record))
 
 
