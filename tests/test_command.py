@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -141,6 +142,15 @@ def test_an_interrupt_leaves_no_half_written_output(tmp_path):
     assert (
         sorted(os.listdir(tmp_path)) == ["d.csv", "m.json", "out.csv"] and (tmp_path / "out.csv").read_text() == "old"
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + id", "y ~ C(x):C(y)"])
+def test_a_huge_design_is_refused_under_a_memory_cap(formula, tmp_path):
+    (tmp_path / "d.csv").write_text("id,x,y\n" + "".join(f"u{i},{i % 997},{i % 991}\n" for i in range(500_000)))
+    threads = dict.fromkeys(["LEASTWISE_THREADS", "OPENBLAS_NUM_THREADS"], "2")  # each thread takes address space
+    capped = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)}
+    done = command("fit", tmp_path / "d.csv", formula, env=os.environ | threads, **capped)
+    assert done.returncode == 2 and "5,000" in done.stderr
 
 
 def test_the_first_run_says_why_it_waits(tmp_path):

@@ -91,6 +91,7 @@ REFUSED = {
     "units": (with_line(1, "GBP,m2,date,"), "row 1 .*units"),
     "totals": (with_line(41, f"{CLEAN.price.sum()},{CLEAN.area.sum():.2f},,"), "row 41.*total"),
     "case of levels": (with_line(35, "5,1,2020-01-01,AYR"), "'AYR' in row 35.*differ only in case"),
+    "full stop": (with_line(35, "5,1,2020-01-01,Ayr."), "'Ayr.' in row 35.*full stop"),
     "day or month": (changed(sold=lambda d: f"{d.day % 12 + 1}/{d.month}/2020"), "row 1.*either way round"),
     "two of one name": (
         CLEAN.assign(again=1).to_csv(index=False).replace("again", "area"),
@@ -126,6 +127,14 @@ def test_the_cause_is_named(text, message, written):
 )
 def test_options(text, options, written):
     close(lw.fit(FORMULA, lw.File(written(text), **options)).coef, COEF, 1e-7)
+
+
+def test_two_encodings_of_one_accent_are_one_level(written):
+    assert lw.fit("y ~ g", written("g,y\na,1\n\u00e9,2\ne\u0301,4\n")).terms == ["Intercept", "g[\u00e9]"]
+
+
+def test_dollars_with_one_comma_are_thousands(written):
+    close(lw.fit("y ~ 1", written('x,y\n1,"$60,500"\n2,"$1,500"\n')).coef, [31_000])
 
 
 def test_a_stray_word_a_million_rows_down(tmp_path):

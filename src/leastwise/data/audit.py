@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..errors import DataError, listed
-from .columns import Array, Batch, Labels
+from .columns import Array, Batch, Labels, loosely
 from .table import Piece, is_empty
 
 _TOTAL = re.compile(r"(grand |overall |sub-?)?(totals?|sum|summe|gesamt|average|mean)\s*:?", re.IGNORECASE)
@@ -71,9 +71,9 @@ class Spellings:
             if not isinstance(column, Labels) or len(seen) > 100_000:
                 continue
             for code, level in enumerate(column.names):
-                if (other := seen.setdefault(level.casefold(), level)) != level:
+                if (other := seen.setdefault(loosely(level), level)) != level:
                     raise DataError(
                         f"Column {name!r} has {level!r} in {where(column.first_row(code))}, and {other!r} before it: "
-                        "levels that differ only in case. Spell them alike, or keep them apart with --keep-case "
-                        "(keep_case=True in lw.File)."
+                        "levels that differ only in case, spacing or a full stop. Spell them alike, or keep them apart "
+                        "with --keep-case (keep_case=True in lw.File)."
                     )

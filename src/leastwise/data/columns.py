@@ -1,5 +1,6 @@
 """The columns that every source hands on, and batches of them."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -71,6 +72,11 @@ Column = Any  # Labels; a vector of any real dtype with NaN for missing; or, for
 def number_label(value: Any) -> str:
     """One spelling for a number used as a label, whether it was stored as 4 or 4.0."""
     return str(int(value)) if abs(value) < 1e19 and value == int(value) else str(value)
+
+
+def loosely(level: str) -> str:
+    """A level without the differences that are usually slips: case, letter width, spacing and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
 def is_missing(column: Column) -> Array:

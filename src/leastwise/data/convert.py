@@ -78,9 +78,10 @@ def from_arrow(values: Any, name: str, as_labels: bool, declared: bool = False) 
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         values = values.dictionary_encode()
     if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks(pa.system_memory_pool())
     if types.is_dictionary(values.type):
-        codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        indices = values.indices.cast(pa.int32()).fill_null(-1) if values.null_count else values.indices
+        codes = indices.to_numpy().astype(np.int32, copy=False)
         return Labels(codes, (), declared or values.type.ordered).renamed(map(_text, values.dictionary.to_pylist()))
     if types.is_boolean(kind):
         return Labels(values.cast(pa.int32()).fill_null(-1).to_numpy(), ("False", "True"))

@@ -35,7 +35,7 @@ class DelimitedTable(Table):
                 pass
             top = text.read(FIRST_CHUNK) + text.readline(_LONGEST_ROW)
         if "\0" in top:
-            raise DataError(f"{title} is not {options.encoding} text. Name its --format or its --encoding.")
+            raise DataError(f"{title} has NUL bytes, so it is not {options.encoding} text. Name its --format or its --encoding.")
         best = None
         for delimiter in options.delimiter or ",;\t|":
             reader = csv.reader(io.StringIO(top), delimiter=delimiter, skipinitialspace=True)
@@ -158,6 +158,7 @@ class DelimitedTable(Table):
                     null_values=list(meanings[0].missing) if meanings else [""],
                     decimal_point=decimal,
                 ),
+                pa.system_memory_pool(),  # the default one reserves 1 GB of address space
             )
         except pa.ArrowInvalid:
             return self._carefully(chunk, before, done, plan)

@@ -1,6 +1,7 @@
 """What a column of text means: numbers, dates or labels. Decided once, then held to in every row."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,7 @@ class Text:
         if self.boolean and name.lower() in ("true", "false"):
             return name.title()
         whole = name.endswith("0") and re.fullmatch(r"(-?\d+)[.,]00?", name)
-        return whole[1] if whole else name
+        return whole[1] if whole else unicodedata.normalize("NFC", name)
 
 
 Meaning = Number | Date | Text

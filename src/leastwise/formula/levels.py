@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..data.columns import Labels
+from ..data.columns import Labels, loosely
 from ..errors import DataError, Note, counted, listed
 from .design import CLASSES, Design
 from .evaluate import Evaluator, numbers_of
@@ -83,8 +83,8 @@ def review(design: Design, n: int) -> list[Note]:
         if len(levels) == 1:
             message = f"{label} is {levels[0]!r} in every row used, so its effect cannot be estimated."
             notes.append(Note("one_level", message, warn=True))
-        spellings = Counter(level.casefold() for level in levels)
-        if alike := [repr(level) for level in levels if spellings[level.casefold()] > 1]:
-            message = f"{label} has levels that differ only in case, and they are kept apart: {listed(alike)}."
+        spellings = Counter(loosely(level) for level in levels)
+        if alike := [repr(level) for level in levels if spellings[loosely(level)] > 1]:
+            message = f"{label} has levels that differ only in case, spacing or a full stop, and are kept apart: {listed(alike)}."
             notes.append(Note("levels_differ_in_case", message, warn=True))
     return notes
