@@ -115,7 +115,9 @@ def test_a_saved_model_holds_no_rows(tmp_path):
 def test_extrapolation_is_noted():
     fit = lw.fit("y ~ poly(x, 2) + z", eight())
     assert not fit.predict_interval({"x": [4.5], "z": [9]}).notes
-    assert "1 row: x is outside" in note(fit.predict_interval({"x": [4, 9], "z": [5, 5]}), "extrapolation")
+    assert "1 row, beyond the training range of x." in note(
+        fit.predict_interval({"x": [4, 9], "z": [5, 5]}), "extrapolation"
+    )
 
 
 def test_back_transformation():

@@ -90,6 +90,10 @@ REFUSED = {
     "sheet error": (with_line(35, "#DIV/0!,1,2020-01-01,Ayr"), "#DIV/0!.*row 35.*spreadsheet error"),
     "units": (with_line(1, "GBP,m2,date,"), "row 1 .*units"),
     "totals": (with_line(41, f"{CLEAN.price.sum()},{CLEAN.area.sum():.2f},,"), "row 41.*total"),
+    "totals above a footer": (
+        "id," + TEXT.replace("\n", "\nx,")[:-2] + f"Total,{CLEAN.price.sum()},,,\nMedian,5,5,,\nSource: us,,,,\n",
+        "row 41.*labelled 'Total'",
+    ),
     "case of levels": (with_line(35, "5,1,2020-01-01,AYR"), "'AYR' in row 35.*differ only in case"),
     "full stop": (with_line(35, "5,1,2020-01-01,Ayr."), "'Ayr.' in row 35.*full stop"),
     "day or month": (changed(sold=lambda d: f"{d.day % 12 + 1}/{d.month}/2020"), "row 1.*either way round"),

@@ -115,6 +115,7 @@ grammatical = st.recursive(
 @settings(max_examples=400)
 @given(soup | grammatical | st.text(max_size=20), st.sampled_from(["formula", "response", "subset", "hypothesis"]))
 @example("", "subset")
+@example("poly(x - 1e308, 1)", "formula")
 def test_only_our_errors_come_out(text, place):
     try:
         formula = {"formula": f"y ~ {text}", "response": f"{text} ~ x"}.get(place, "y ~ x + g")

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from support import ROOT, R, close, codes, dataset, eight, note, planted, x
@@ -98,6 +98,7 @@ def places(value):
 
 
 @settings(max_examples=400)
+@example("classifier", 44, None)
 @given(
     st.sampled_from(["fit", "classifier"]),
     st.integers(0, 10**6),

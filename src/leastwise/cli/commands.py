@@ -88,6 +88,8 @@ def fit(
     from ..models.result import plain
     from ..present import summaries
 
+    if plot_kind != "fit" and not plot:
+        raise OptionError("--plot-kind goes with --plot FILE.")
     model = _fit(data, formula, reading, using, inferring, **_methods(penalising, solving))
     record = model.to_dict()
     for row, value in zip(record["coefficients"], plain(model.standardized_coef) if standardized else ()):
@@ -297,6 +299,8 @@ def predict(
     from ..models.exporting import export
 
     require_choice("--interval", interval, ["prediction", "confidence", None])
+    if not interval and (weights or level != 0.95):
+        raise OptionError("--level and --weights go with --interval.")
     target = sys.stdout.buffer if output in (None, "-") else str(output)
     options = {"weights": weights, "back_transform": back_transform, "unseen": unseen}
     tell(note.message for note in export(lw.load(model), reading.file(data), target, interval, level, **options))

@@ -43,6 +43,7 @@ class Reading:
     sheet: Annotated[str | None, flag("NAME", "A worksheet's name or number.")] = None
     dates: Annotated[str | None, flag("dmy|mdy", "The order of day and month.")] = None
     keep_case: Annotated[bool, Option("--keep-case", help="Keep apart levels that differ only in case.")] = False
+    keep_na: Annotated[bool, Option("--keep-na", help="Read NA among labels as a label.")] = False
     format: Annotated[str | None, flag("KIND", "csv, jsonl, parquet or xlsx (default: by the ending).")] = None
     scheduler: Annotated[str | None, flag("ADDRESS", "Read the files on this Dask cluster.")] = None
 

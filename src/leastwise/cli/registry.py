@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from ..errors import OptionError
 from .output import check_outputs, waiting
 
 app = typer.Typer(
@@ -30,6 +31,8 @@ def command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., Non
         ]
 
         def run(**given: Any) -> None:
+            if "~" in given["data"][1:] and "~" not in given.get("formula", "~"):
+                raise OptionError(f"The file comes first: leastwise {function.__name__} DATA FORMULA.")
             check_outputs(given)
             built = {name: group(**{key: given.pop(key) for key in members[name]}) for name, group in groups.items()}  # type: ignore[operator]
             with waiting():

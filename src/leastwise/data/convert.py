@@ -24,6 +24,8 @@ def to_column(values: Any, name: str, as_labels: bool) -> Column:
     """Numbers are not copied. Dates become days since 1970, or ISO text if `as_labels`."""
     if not isinstance(values, np.ndarray):
         package = library(values)
+        if len(shape := getattr(values, "shape", ())) > 1:
+            raise DataError(f"{name!r} must be one column, but has shape {shape}.")
         if package == "pyarrow":
             return from_arrow(values, name, as_labels)
         if package == "polars" and values.dtype.is_object():

@@ -19,7 +19,7 @@ from .columns import Labels, is_missing
 from .convert import from_arrow
 from .meaning import Date, Meaning, Number
 from .options import File
-from .table import HEADER_SEARCH, Piece, Plan, Table, header_names, is_empty
+from .table import FOOTER, HEADER_SEARCH, Piece, Plan, Table, header_names, is_empty
 
 FIRST_CHUNK, CHUNK = 1 << 16, 1 << 22  # characters
 _LONGEST_ROW = 1 << 24
@@ -35,7 +35,9 @@ class DelimitedTable(Table):
                 pass
             top = text.read(FIRST_CHUNK) + text.readline(_LONGEST_ROW)
         if "\0" in top:
-            raise DataError(f"{title} has NUL bytes, so it is not {options.encoding} text. Name its --format or its --encoding.")
+            raise DataError(
+                f"{title} has NUL bytes, so it is not {options.encoding} text. Name its --format or its --encoding."
+            )
         best = None
         for delimiter in options.delimiter or ",;\t|":
             reader = csv.reader(io.StringIO(top), delimiter=delimiter, skipinitialspace=True)
@@ -173,7 +175,8 @@ class DelimitedTable(Table):
                 break
         else:  # only the other columns can tell whether these rows are blank
             return self._carefully(chunk, before, done, plan)
-        last = chunk[chunk.rfind("\n", 0, len(chunk) - 1) + 1 :].replace('"', "").split(self.delimiter)
+        ending = [line for line in chunk[-(1 << 16) :].split("\n") if line][-FOOTER:]
+        last = [line.replace('"', "").split(self.delimiter) for line in ending]
         return Piece(columns, table.num_rows, done, lambda row: f"line {self._rows(chunk, before)[1][row]}", None, last)
 
 

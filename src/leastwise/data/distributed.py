@@ -100,6 +100,7 @@ class DaskSource(Source):
     def of_files(files: FileSource) -> "DaskSource":
         source = DaskSource(files.names, files.split, files.options.scheduler)
         source.title, source.notes, source.typed = files.title, files.notes, files.typed
+        source.missing = files.missing
         return source
 
     @contextmanager

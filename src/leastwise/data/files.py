@@ -87,7 +87,7 @@ class FileSource(Source):
         first = self.tables[0]
         self.names, self.notes = first.names, getattr(first, "notes", ())
         self.title = first.title if len(self.tables) == 1 else self.title
-        self.typed = not first.by_hand
+        self.typed, self.missing = not first.by_hand, tuple(options.na)
         self._meanings: dict[tuple[str, Role], Meaning] = {}
         for table in self.tables[1:]:
             if odd := set(map(fold, first.names)) ^ set(map(fold, table.names)):
@@ -121,7 +121,7 @@ class FileSource(Source):
 
     def _style(self, table: Table) -> Style:
         missing = MISSING.union(self.options.na)
-        in_labels = missing if table.by_hand else frozenset(["", *self.options.na])
+        in_labels = missing if table.by_hand and not self.options.keep_na else frozenset(["", *self.options.na])
         elsewhere = cache(lambda: decimal_mark(read_number(cell.strip()) for cell in table.sample_text()))
         return Style(missing, in_labels, self.options.decimal, self.options.dates, elsewhere, table.delimiter != ";")
 

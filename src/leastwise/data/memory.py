@@ -110,7 +110,8 @@ class Attached(Source):
     def __init__(self, source: Source, columns: Mapping[str, Any]) -> None:
         self._source, self._given, self._extra = source, columns, MemorySource(columns)
         self.names, self.title, self.notes = [*source.names, *columns], source.title, source.notes
-        self.distributed, self.typed, self.size = source.distributed, source.typed, source.count()
+        self.distributed, self.typed, self.missing = source.distributed, source.typed, source.missing
+        self.size = source.count()
         if self._extra.size != self.size:
             raise DataError(
                 f"{self._extra.names[0].strip('()')} has {self._extra.size:,} values, "

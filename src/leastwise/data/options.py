@@ -18,6 +18,7 @@ class File:
     sheet: a worksheet's name, or its number from 1; by default, the first that has the formula's columns.
     dates: "dmy" or "mdy", for dates whose day and month could be either way round.
     keep_case: let levels that differ only in case be different levels.
+    keep_na: in a column of labels, read "NA" and the like as labels.
     format: "csv", "jsonl", "parquet" or "xlsx"; by default, what the name's ending says.
     scheduler: the address of a `dask.distributed` cluster whose workers read the files.
     """
@@ -32,6 +33,7 @@ class File:
     sheet: str | int | None = None
     dates: str | None = None
     keep_case: bool = False
+    keep_na: bool = False
     format: str | None = None
     scheduler: str | None = None
 

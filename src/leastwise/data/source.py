@@ -27,6 +27,7 @@ class Source(ABC):
     size: int | None = None  # the number of rows, where it is known without reading them
     distributed = False
     typed = True  # whether a column of text was meant as text
+    missing: tuple[str, ...] = ()  # the spellings of a missing value that the user named
     notes: tuple[Note, ...] = ()
 
     @abstractmethod

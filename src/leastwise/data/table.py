@@ -23,6 +23,7 @@ from .source import fold
 
 COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 HEADER_SEARCH = 100  # lines
+FOOTER = 4  # rows, among which one may hold totals
 Plan = Mapping[str, Meaning | None]  # by column: its meaning, where that is already known
 
 
@@ -35,7 +36,7 @@ class Piece:
     done: float  # the share of the file read so far
     place: Callable[[int], str] | None = None  # a row's line in the file, for messages
     blank: Array | None = None
-    last_cells: Sequence[Any] = ()  # the whole of the last row that is not blank
+    last_rows: Sequence[Sequence[Any]] = ()  # all cells of the last few rows that are not blank
 
 
 class Table(ABC):
@@ -88,7 +89,7 @@ class Table(ABC):
     ) -> Piece:
         """From rows of Python objects, each as long as the header."""
         blank = [all(map(is_empty, row)) for row in rows]
-        last = next((row for row, empty in zip(reversed(rows), reversed(blank)) if not empty), ())
+        last = [row for row, empty in zip(rows, blank) if not empty][-FOOTER:]
         index, converted = {name: i for i, name in enumerate(self.names)}, {}
         for name in columns:
             try:

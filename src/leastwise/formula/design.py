@@ -69,6 +69,7 @@ class Design:
     levels: Levels = field(default_factory=dict)  # by variable, the reference first; a classifier's under CLASSES
     state: Mapping[str, Sequence[float]] = field(default_factory=dict)
     matrix_width: int | None = None  # for a model of arrays
+    missing: tuple[str, ...] = ()  # further spellings of a missing value, which hold for new files too
     target: int | None = None  # which one of a classifier's responses to give; None for all
 
     @property
@@ -163,13 +164,18 @@ class Design:
         """Each row's place among a category's levels; -1 for a level never seen, unless that is an error."""
         labels, levels = self.category(evaluator, label), self.levels[label]
         place = {level: i for i, level in enumerate(levels)}
+        place |= {
+            digit: place[word]
+            for digit, word in (("0", "False"), ("1", "True"))
+            if word in place and digit not in place
+        }
         codes = labels.lookup([place.get(name, -1) for name in labels.names], -1)
         if strict and codes.min(initial=0) < 0:
             row = int(np.argmin(codes))
             title = self.response if label == CLASSES else listed(names_in(self.formula.variables[label]))
             raise DataError(
                 f"Column {title!r} has the level {labels.names[labels.codes[row]]!r} in {evaluator.frame.where(row)}, "
-                f"which the model has not seen. It knows {listed(map(repr, levels))}. To predict NaN for such rows, "
+                f"which the model has not seen. It knows {listed(map(repr, levels))}. To pass over such rows, "
                 "pass unseen='nan' (--unseen nan)."
             )
         return codes

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.columns import Labels, number_label
 from ..data.dates import read_date
-from ..errors import DataError
+from ..errors import DataError, listed
 from ..numerics.double import plus, times, widen
 from ..numerics.types import Array
 from .functions import CATEGORIES, ELEMENTWISE, MAX_DEGREE, constant, poly_options
@@ -132,6 +132,9 @@ class Evaluator:
     def _compare(self, node: Node, compare: Any, left: Node, right: Node) -> Array:
         values = [self.value(left), self.value(right)]
         if all(isinstance(value, Labels | str) for value in values):
+            order = next((v.names for v in values if isinstance(v, Labels) and v.declared), None)
+            if order and compare not in (operator.eq, operator.ne):
+                return np.asarray(compare(*(self._ranks(node, value, order) for value in values)))
             a, b = (v.lookup(v.names, "") if isinstance(v, Labels) else np.full(self.frame.size, v) for v in values)
             return np.asarray(compare(a, b))
         sides = []
@@ -144,6 +147,12 @@ class Evaluator:
                 value = np.array(numbers)
             sides.append(high(self._as_numbers(side, value)))
         return np.asarray(compare(*sides))
+
+    def _ranks(self, node: Node, value: Labels | str, order: tuple[str, ...]) -> Array:
+        labels = Labels(np.zeros(self.frame.size, int), (value,)) if isinstance(value, str) else value
+        if unknown := [name for name in labels.names if name not in order]:
+            raise DataError(f"{node} goes by the order of the levels {listed(order)}, and {unknown[0]!r} is not one.")
+        return labels.lookup([order.index(name) for name in labels.names], -1)
 
     def _call(self, node: Call) -> Any:
         name, argument = node.function, node.arguments[0]

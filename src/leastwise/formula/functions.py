@@ -1,5 +1,6 @@
 """The fixed list of functions, and the check that an expression uses them properly."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ ELEMENTWISE: dict[str, Any] = {
 INVERSES: dict[str, Any] = {"log": np.exp, "log2": np.exp2, "log10": lambda v: 10.0**v, "log1p": np.expm1}
 CATEGORIES = ("C", "factor")
 _OPTIONS = {"C": ("ref",), "factor": ("ref",), "poly": ("degree", "raw")}
+_BARE_DATE = re.compile(r"\d{4}( - |/)\d\d?\1\d\d?|\d\d?( - |/)\d\d?\2\d{4}")
 _FUNCTIONS = ("I", *CATEGORIES, "poly", *ELEMENTWISE, "center", "scale", "offset")
 
 
@@ -62,6 +64,8 @@ def validate(text: str, expression: Node, whole_term: bool = False) -> None:
             raise error_at(text, node.rest[0][2], "':' joins terms. To multiply here, write '*'.")
         if isinstance(node, Chain) and node.rest[0][0] in COMPARISONS and len(node.rest) > 1:
             raise error_at(text, node.rest[1][2], "Comparisons do not chain. Join two of them with '&'.")
+        if isinstance(node, Chain) and _BARE_DATE.fullmatch(str(node)):
+            raise error_at(text, node.at, "This would be arithmetic. Put a date in quotes, as in '2020-01-31'.")
         if isinstance(node, Call) and (problem := _problem(node, whole_term and node is expression)):
             raise error_at(text, node.at, problem)
 

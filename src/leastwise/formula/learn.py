@@ -13,6 +13,7 @@ from ..errors import DataError, FormulaError
 from ..numerics.block import Block
 from ..numerics.factor import factorise
 from ..numerics.moments import Moments
+from ..numerics.profile import LARGEST
 from .design import CLASSES, RESPONSE, Design, Use, parse_subset
 from .evaluate import Evaluator, high
 from .functions import is_learnt, poly_options
@@ -63,13 +64,14 @@ def sketch(formula: Formula, use: Use, source: Source, classes: bool) -> Design:
                 f"{head.columns[name].names[0]!r}. To predict a class, use classify."
             )
     width = head.columns[MATRIX].shape[1] if MATRIX in roles else None
-    design = Design(formula, use, roles, categories, {}, width)
+    design = Design(formula, use, roles, categories, {}, width, source.missing)
     if design.plain and "label" not in roles.values() and "auto" not in roles.values():
         return design
     design = replace(design, state=_learn_state(design, source, head))
     evaluator = Evaluator(Reader(design).frame(head), design.state)
     for label, node in formula.variables.items():
-        if label != MATRIX and isinstance(evaluator.variable(node), Labels):
+        value = None if label == MATRIX else evaluator.variable(node)
+        if isinstance(value, Labels) and not (value.boolean and design.from_arrays):  # there, booleans are dummies
             categories[label] = ()
     design = replace(design, levels=categories)
     return replace(design, levels=arrange(design, see(design, evaluator)))
@@ -102,6 +104,8 @@ def _learn_calls(calls: dict[str, Call], state: dict[str, Any], rows: SourceRows
     scales = {}
     for text, call in calls.items():
         values = high(Evaluator(frame, state).numbers(call.arguments[0]))
+        if np.abs(values).max() > LARGEST:
+            raise DataError(f"{call.arguments[0]} is too large to square: the limit is {LARGEST:g}. Change the units.")
         scales[text] = float(np.median(values)), 2.0 ** int(np.frexp(np.ptp(values) or 1.0)[1])
 
     def summarise(batch: Batch) -> dict[str, Moments] | None:

@@ -85,6 +85,6 @@ def review(design: Design, n: int) -> list[Note]:
             notes.append(Note("one_level", message, warn=True))
         spellings = Counter(loosely(level) for level in levels)
         if alike := [repr(level) for level in levels if spellings[loosely(level)] > 1]:
-            message = f"{label} has levels that differ only in case, spacing or a full stop, and are kept apart: {listed(alike)}."
+            message = f"{label} has levels that differ only in case or the like, and are kept apart: {listed(alike)}."
             notes.append(Note("levels_differ_in_case", message, warn=True))
     return notes

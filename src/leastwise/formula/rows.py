@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ..data.columns import Batch, Labels, Needs
 from ..data.source import Source
-from ..errors import DataError
+from ..errors import OptionError
 from ..lazy import lazy
 from ..numerics.block import Block, join, merge
 from .design import CLASSES, Design, parse_subset
@@ -63,7 +63,7 @@ class Reader:
         if use.order:
             column = frame.columns[use.order]
             if isinstance(column, Labels):
-                raise DataError(f"order= takes numbers or dates, but {use.order!r} is text.")
+                raise OptionError(f"order= takes numbers or dates, but {use.order!r} is text.")
             block.keys["order"] = column
         for label in self.carry:
             evaluator = Evaluator(frame, design.state)

@@ -133,7 +133,9 @@ class Parser:
         if token.text in ("`", '"', "'"):
             return error_at(self.text, token.at, "This quote is empty or does not close.")
         previous = self._tokens[self._next - 1]
-        if self._next and token.kind in ("name", "number", "other") and previous.kind in ("name", "number"):
+        if token.text in ("in", "%"):
+            advice = "For one of several values, write g == 'a' | g == 'b'. Put an odd name in backticks."
+        elif self._next and token.kind in ("name", "number", "other") and previous.kind in ("name", "number"):
             name = re.match(r"[^-+*/:^~(),]*", self.text[previous.at :])
             advice = f"Put a name with spaces or symbols in backticks: `{name[0].strip() if name else ''}`."
         elif token.text == "=":

@@ -50,6 +50,8 @@ class Tester:
 
     def hypotheses(self, weights: Array, excess: Array) -> Wald:
         """Test that `excess`, the estimated weights·b less its value under the hypotheses, is zero."""
+        sizes = np.abs(weights).max(axis=1)
+        weights, excess = weights / sizes[:, None], excess / sizes
         scale = np.abs(weights).max(axis=0)
         balanced = weights / np.where(scale > 0, scale, 1.0)
         kept: list[int] = []

@@ -4,6 +4,7 @@ All is in a factor's whitened coordinates, where least squares has covariance σ
 columns are. A linear function of the coefficients, a·b, is the direction T'a there.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,17 +59,18 @@ class Covariance:
             return np.ones(len(directions), bool)
         return np.asarray(np.abs(directions @ self.blind.T).max(axis=1) <= 1e-7 * np.linalg.norm(directions, axis=1))
 
-    def variances(self, directions: Array) -> Array:
-        """The variance along each row; NaN where there is no usable estimate."""
-        squares: Array = np.vecdot(directions, directions)
+    def deviations(self, directions: Array) -> Array:
+        """The standard error along each row; NaN where there is no usable estimate. Its square might overflow."""
+        norms: Array = np.sqrt(np.vecdot(directions, directions))
         if self.middle is None:
-            return self.variance * squares
-        found = np.einsum("ij,ij->i", directions @ self.middle, directions)
-        return np.where((found >= self._floor * squares) & self._sees(directions), found, NAN)
+            return math.sqrt(self.variance) * norms
+        units = directions / np.where(norms > 0, norms, 1.0)[:, None]
+        found = np.vecdot(units @ self.middle, units)
+        return norms * np.sqrt(np.where(((found >= self._floor) | (norms == 0)) & self._sees(units), found, NAN))
 
     def matrix(self, directions: Array) -> Array:
         weighted = directions * self.variance if self.middle is None else directions @ self.middle
-        mask = self.variances(directions) * 0.0
+        mask = self.deviations(directions) * 0.0
         product = weighted @ directions.T
         return np.asarray((product + product.T) / 2 + mask + mask[:, None])
 

@@ -34,6 +34,8 @@ def choose_solver(solver: Any, penalty: Penalty | None) -> Solver | None:
     """None is the direct method."""
     if solver is None:
         return None if is_smooth(penalty) else CoordinateDescent()
+    if isinstance(solver, type) and issubclass(solver, Solver):
+        solver = solver()
     if not isinstance(solver, Solver):
         require_choice("solver", solver, ["direct", *SOLVERS])
         solver = SOLVERS[solver]() if solver != "direct" else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.columns import Batch
-from ..errors import Note, OptionError, issue, require_choice
+from ..errors import Note, OptionError, issue
 from ..formula.design import CLASSES, Design
 from ..formula.rows import SourceRows
 from ..formula.survey import tallied
@@ -16,7 +16,7 @@ from ..numerics.affine import evaluate
 from ..numerics.block import Block
 from ..numerics.types import Array
 from .fit import Fit
-from .inputs import NO_USE, open_new
+from .prediction import new_rows
 from .result import Result
 from .training import left_out
 
@@ -89,19 +89,15 @@ class Classifier(Result):
 
     def predict(self, new: Any, *, unseen: str = "error") -> Array:
         """A label for each row of `new`; None where a predictor is missing."""
-        rows, rule = self._open(new, unseen), self._rule
+        rows, rule = new_rows(self.fits[0], new, None, False, None, unseen), self._rule
         reader = rows.reader
         codes = rows.reduce_batches(lambda batch: [class_codes(rule, reader(batch), batch)]) or [np.empty(0, int)]
         codes = np.concatenate(codes)
         return np.array([*self.classes, None] if (codes < 0).any() else self.classes)[codes]
 
-    def score(self, new: Any, y: Any = None) -> Accuracy:
+    def score(self, new: Any, y: Any = None, *, unseen: str = "error") -> Accuracy:
         """The accuracy and the confusion matrix on new rows."""
-        found = accuracy_on(
-            open_new(self._design, new, y, True, NO_USE, {}).reading(exact=self.fits[0]._exact),
-            self._rule,
-            self.classes,
-        )
+        found = accuracy_on(new_rows(self.fits[0], new, y, True, None, unseen), self._rule, self.classes)
         issue(found.notes)
         return found
 
@@ -124,11 +120,6 @@ class Classifier(Result):
     def _rule(self) -> Rule:
         return rule_of(self.fits, self.centroids)
 
-    def _open(self, new: Any, unseen: str) -> SourceRows:
-        require_choice("unseen", unseen, ["error", "nan"])
-        rows = open_new(self._design, new, None, False, NO_USE, {})
-        return rows.reading(exact=self.fits[0]._exact, skip_unseen=unseen == "nan")
-
     def _record(self) -> dict[str, Any]:
         solver = min((fit.solver for fit in self.fits), key=lambda run: (run.converged, -run.iterations))
         own = {name: value for name, value in super()._record().items() if name != "fits"}
@@ -140,7 +131,7 @@ class Classifier(Result):
 def rule_of(fits: tuple[Fit, ...], centroids: Array | None) -> Rule:
     coefs = np.stack([fit._estimate.coef for fit in fits], axis=1)
     if np.isnan(coefs).any():
-        raise OptionError(next(note.message for fit in fits for note in fit.notes if note.code == "diverged"))
+        raise OptionError("The solver diverged, so there is no classifier. Use a smaller step, or the default.")
     return Rule(coefs, centroids)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -88,6 +88,7 @@ def compare(
     for name, fit in zip(names[1:], fits[1:]):
         _require_same_rows(names[0], fits[0], name, fit)
     shifts, notes = _jacobians(fits)
+    notes += [replace(n, message=f"Model {name}: {n.message}") for name, fit in zip(names, fits) for n in fit._failures]
     tests = []
     for pair in zip(zip(names, fits), zip(names[1:], fits[1:])):
         (small, smaller), (large, larger) = sorted(pair, key=lambda named: -named[1].df_resid)

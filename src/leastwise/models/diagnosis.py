@@ -63,6 +63,7 @@ class Influence:
     cooks: Array
     dffits: Array
     dfbetas: Array
+    notes: tuple[Note, ...]
 
 
 def least_squares(fit: Fit) -> tuple[Fit, list[Note]]:
@@ -73,9 +74,10 @@ def least_squares(fit: Fit) -> tuple[Fit, list[Note]]:
         raise OptionError("Checks need a least-squares fit, and this model's data is too wide or sparse for one.")
     training = Training(fit._design, fit._rows, fit._moments, None, fit.n_dropped, fit._checksum, ())
     twin = finish(prepare(training, None), None)
-    if fit.penalty is None:
+    if fit.penalty is None and fit.solver.converged:
         return replace(twin, _covariance=fit._covariance) if fit.errors.robust else twin, []
-    return twin, [Note("unpenalised", "These are the checks of the same terms fitted without the penalty.", warn=True)]
+    code, without = ("unpenalised", "the penalty") if fit.penalty else ("refitted", "the solver that did not converge")
+    return twin, [Note(code, f"This describes the same terms fitted by least squares, without {without}.", warn=True)]
 
 
 def _in_order(rows: SourceRows, order: Any) -> SourceRows:
@@ -115,4 +117,4 @@ def influence(fit: Fit, data: Any) -> Influence:
     assert factor
     issue(notes)
     lines = revisit(fit, data).by_row(lambda block: measures(factor, lens(block)))
-    return Influence(lines[0], lines[1], lines[2], lines[3], lines[4:][fit._shown].T)
+    return Influence(lines[0], lines[1], lines[2], lines[3], lines[4:][fit._shown].T, tuple(notes))

@@ -9,11 +9,12 @@ from ..inference.goodness import NAN, Goodness
 from ..numerics.factor import Factor, distance_to_constant, factorise
 from ..numerics.precision import error_ratio
 from ..numerics.types import EPS, Array
+from ..solvers.coordinate_descent import CoordinateDescent
 from ..solvers.driver import History, Run, Solver, drive
 from ..solvers.losses import GramLoss
 from ..solvers.newton import Newton
 from ..solvers.penalties import GaussianPrior, Penalty, is_smooth
-from ..solvers.problem import Problem
+from ..solvers.problem import Point, Problem
 from ..solvers.spectrum import MOST_VALUES, Spectrum
 from . import remarks
 from .posing import as_elastic_net, penalty_factors, pose, with_rows
@@ -71,6 +72,8 @@ def prepare(training: Training, penalty: Penalty | None) -> Setting:
         distance = distance_to_constant(moments)
         centred, doubt = distance < 1e-9, np.inf if 0 < distance < 1e-9 and training.can_sharpen else doubt
         centred = centred and (distance == 0 or not moments.exact)
+    elif not intercept:  # without moments, only a constant column shows that the model spans a constant
+        centred = bool(((training.profile.spread(True) == 0) & (training.profile.mean != 0))[:-1].any())
     if doubt > 1 and training.can_sharpen:
         sharper = prepare(training.sharpened(), penalty)
         return replace(sharper, notes=(*notes, *sharper.notes))
@@ -118,10 +121,13 @@ def estimate(setting: Setting, solver: Solver | None) -> tuple[Estimate, list[No
         found = Estimate(nothing, goodness, penalty, Convergence(name, count, False), None, run.history)
         return found, [remarks.diverged(name, count, solver)]
     coef = problem.scaling.to_wide(point.coef)
+    doubts = [remarks.FRAGILE] if not factor and problem.fragile else []
     if training.moments:
         rss = _rss(training, coef)
-        if not factor and training.can_sharpen and rss < 1e9 * EPS * _total(setting):
-            return estimate(prepare(training.sharpened(), penalty), solver)
+        if not (factor or training.moments.exact) and rss < 1e9 * EPS * _total(setting):
+            if training.can_sharpen:
+                return estimate(prepare(training.sharpened(), penalty), solver)
+            doubts.append(remarks.imprecise(1e10 * EPS * _total(setting) / (rss or 1e-300), has_rows=False))
     else:
         rss = point.squares * training.profile.weight * problem.scaling.unit**2
     if factor and penalty is None and not factor.rss and rss <= 1e-14 * _total(setting):
@@ -130,26 +136,35 @@ def estimate(setting: Setting, solver: Solver | None) -> tuple[Estimate, list[No
     converged, notes = _judge(run, problem, factor, goodness, name, solver)
     gap = None if problem.smooth else max(problem.gap(point), 0.0)
     variances = _unit_variances(problem, training) if isinstance(penalty, GaussianPrior) and not factor else None
-    history = run.history if solver else None
-    return Estimate(
-        coef, goodness, penalty, Convergence(name, count, converged, gap), factor, history, variances
-    ), notes
+    convergence, history = Convergence(name, count, converged, gap), run.history if solver else None
+    return Estimate(coef, goodness, penalty, convergence, factor, history, variances), notes + doubts
+
+
+def _reference(run: Run, problem: Problem, factor: Factor | None) -> Point:
+    """The minimum or, without a factor, a point that a surer method reaches from where the run stopped."""
+    if factor:
+        return problem.at(problem.scaling.from_user(factor.coef[0]))
+    if problem.gap(run.point) < 1e-7:
+        return run.point
+    start = problem.scaling.to_user(run.point.coef)[int(not problem.scaling.intercept) :].tolist()
+    surer = (
+        Newton(start=start, max_iter=1) if problem.smooth else CoordinateDescent(start=start, tol=1e-5, max_iter=200)
+    )
+    return drive(surer, problem).point
 
 
 def _judge(
     run: Run, problem: Problem, factor: Factor | None, goodness: Goodness, name: str, solver: Solver | None
 ) -> tuple[bool, list[Note]]:
-    """A stopping rule can be met far from the minimum, in a long flat valley. Where that is known, say so."""
+    """A stopping rule can be met far from the minimum, in a long flat valley."""
     if run.status == "limit":
         return False, [remarks.out_of_iterations(name, int(run.history.iteration[-1]), solver)]
-    if not factor:
-        return True, []
-    best = problem.at(problem.scaling.from_user(factor.coef[0]))
+    best = _reference(run, problem, factor)
     excess = problem.excess(run.point.coef, best)
     if excess > 0.01 * best.objective + 1e-5:
         return False, [remarks.stalled(name, excess / max(best.objective, 1e-300))]
     distance = (max(excess, 0.0) / run.point.objective * goodness.df_resid) ** 0.5 if goodness.variance > 0 else 0.0
-    return True, [remarks.approximate(name, distance)] if distance > 0.01 else []
+    return True, [remarks.approximate(name, distance)] if factor and distance > 0.01 else []
 
 
 def _rss(training: Training, coef: Array) -> float:
@@ -198,5 +213,7 @@ def _unit_variances(problem: Problem, training: Training) -> Array | None:
         return None
     found = spectrum.variances(1.0, scaling.mean[scaling.columns] / scaling.scale)
     variances = np.full(len(scaling.mean), 1 / (problem.l2[0] * scaling.scale[0] ** 2))  # the prior's
-    variances[scaling.columns + 1], variances[0] = found[:-1] / scaling.scale**2, 1 + found[-1]
+    constants = np.delete(scaling.mean[:-1], scaling.columns)  # only the prior tells them from the intercept
+    variances[0] = 1 + found[-1] + constants @ constants * variances[0]
+    variances[scaling.columns + 1] = found[:-1] / scaling.scale**2
     return variances / weight

@@ -13,7 +13,7 @@ from ..formula.rows import SourceRows
 from ..numerics.block import merge
 from .classifier import Classifier, class_codes
 from .fit import Fit
-from .prediction import Doubts, prediction_notes, predictor
+from .prediction import Doubts, new_rows, prediction_notes, predictor
 from .writing import atomically
 
 Job = Callable[[Batch], tuple[list[Any], Doubts | None]]
@@ -31,7 +31,7 @@ def export(
     if isinstance(model, Classifier):
         if interval or options["back_transform"] or options["weights"]:
             raise OptionError("A classifier predicts labels, so it takes no --interval, --back-transform or --weights.")
-        rows, rule = model._open(data, options["unseen"]), model._rule
+        rows, rule = new_rows(model.fits[0], data, None, False, None, options["unseen"]), model._rule
         labels = pa.array([label if parquet else _inert(label) for label in model.classes])
         schema = [("prediction", labels.type)]
 
@@ -53,7 +53,7 @@ def export(
             stream.write(file, parquet)
     else:
         stream.write(output, parquet)
-    return () if isinstance(model, Classifier) else prediction_notes(predict, stream.doubts)
+    return () if isinstance(model, Classifier) else prediction_notes(model, predict, stream.doubts)
 
 
 def _inert(label: Any) -> Any:

@@ -122,7 +122,7 @@ class Fit(Result):
         """Standard errors, or under a `GaussianPrior` posterior standard deviations."""
         factor, unit = self._estimate.factor, self._estimate.unit_variances
         if factor:
-            return self._by_term(np.sqrt(self._covariance.variances(factor.root)))
+            return self._by_term(self._covariance.deviations(factor.root))
         return self._by_term(
             np.sqrt(self._covariance.variance * (self._estimate.coef[0] * NAN if unit is None else unit))
         )
@@ -208,12 +208,18 @@ class Fit(Result):
         return predict(self, new, kind or "", level, weights, back_transform, unseen)
 
     def score(
-        self, new: Any = None, y: Any = None, *, weights: Any = None, back_transform: str | None = None
+        self,
+        new: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        back_transform: str | None = None,
+        unseen: str = "error",
     ) -> "Score":
         """MAE, MSE, RMSE, RSS and R²: on new rows, or on the training rows under the fit's weights."""
         from .scoring import score
 
-        return score(self, new, y, weights, back_transform)
+        return score(self, new, y, weights, back_transform, unseen)
 
     def check(self, data: Any = None, *, order: Any = None) -> "Checks":
         """Test the assumptions. `order` sorts the rows for the test of independence."""
@@ -276,6 +282,11 @@ class Fit(Result):
         described = None if penalty is None else {"name": type(penalty).__name__, **asdict(penalty)}
         extras = {"f_df": self._overall.df, "centred": self._estimate.goodness.centred, "penalty": described}
         return record | extras | {"weights": use.weights, "frequency": use.frequency, "cluster": use.clusters}
+
+    @property
+    def _failures(self) -> list[Note]:
+        """The notes that have to go with any later use of the estimates."""
+        return [note for note in self.notes if note.code in ("diverged", "not_converged", "imprecise")]
 
     @property
     def _shown(self) -> slice:

@@ -102,6 +102,9 @@ def finish(setting: Setting, solver: Solver | None, wanted: Wanted = CLASSICAL, 
         kind = "none"
         if found.convergence.converged:
             notes.append(Note("no_errors", "The problem is too wide for standard errors to be computed."))
+    if found.unit_variances is not None and np.isnan(found.unit_variances).any():
+        message = "Some posterior standard deviations are too far below the prior's to compute. Rescale large columns."
+        notes.append(Note("undefined_errors", message, warn=True))
     covariance = Covariance(Errors(kind, goodness.df_resid), NAN if kind == "none" else goodness.variance)
     kept = training.design, found, training.profile, training.moments, training.rows, solver
     result = Fit(*kept, covariance, training.dropped, training.checksum, level, tuple(notes))

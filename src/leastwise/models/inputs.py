@@ -1,5 +1,6 @@
 """From a call's arguments to rows: a formula with data, or X with y, and what says how rows are used."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..data.convert import library
 from ..data.memory import MATRIX, Attached, MemorySource, to_matrix
 from ..data.opening import is_table, open_source
+from ..data.options import File
 from ..data.source import Source
 from ..errors import DataError, OptionError, require_choice
 from ..formula.design import RESPONSE, Design, Use, matrix_formula
@@ -118,6 +120,15 @@ def open_new(design: Design, data: Any, y: Any, response: bool, use: Use, arrays
         if matrix.shape[1] != len(formula.dot):
             raise DataError(f"The model has {len(formula.dot)} predictors, but X has shape {matrix.shape}.")
         data = dict(zip(formula.dot, (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()).T))
+    if (
+        design.matrix_width
+        and library(data) in ("pandas", "polars")
+        and set(getattr(data, "columns", ())) == {*design.names[1:]}
+    ):
+        data = data[list(design.names[1:])]
+    if design.missing and isinstance(data, str | os.PathLike | File):
+        data = data if isinstance(data, File) else File(data)
+        data = replace(data, na=(*data.na, *design.missing))
     wanted_names = [*formula.predictors, *(names_in(formula.response) if response else ()), *use.roles]
     arrays = arrays | ({RESPONSE: y} if y is not None else {})
     source = beside(data, arrays, wanted_names, matrix=design.matrix_width is not None)

@@ -111,6 +111,7 @@ def _design(record: dict[str, Any], names: tuple[str, ...]) -> Design:
         {label: _texts(levels) for label, levels in record["levels"].items()},
         {text: tuple(_array(values, -1).tolist()) for text, values in record["state"].items()},
         width,
+        _texts(record["missing"]),
         _of(record["target"], int, None),
     )
     _require(design.width + 1 == len(names) and design.names == names, "its terms are not those of its formula")

@@ -20,6 +20,7 @@ from ..solvers.path import automatic_grid, solve_path
 from ..solvers.penalties import ElasticNet, Factors, Lasso, Ridge, is_smooth
 from ..solvers.problem import Problem
 from ..solvers.spectrum import MOST_VALUES, Spectrum
+from . import remarks
 from .choices import choose_penalty
 from .estimate import prepare
 from .fit import Fit
@@ -125,7 +126,7 @@ def path(
     problem = unit_problem(design, whole, profile, shape)
     if grid is None:
         lasso = problem if l1_ratio == 1 else unit_problem(design, whole, profile, Lasso(1.0, **options))
-        grid = automatic_grid(lasso, l1_ratio, wide=profile.n < design.width)
+        grid = automatic_grid(problem, lasso, l1_ratio, wide=profile.n < design.width)
     wanted = tol or (1e-10 if isinstance(problem.loss, GramLoss) else 5e-7)
 
     def solve(get: Callable[[], Moments | Block] | None) -> tuple[Array, Array]:
@@ -149,12 +150,12 @@ def path(
     if (worst := max(found.max() for found in [gaps, *(found for _, found in others)])) > max(wanted, tol or 1e-6):
         message = f"Some points did not converge: the largest duality gap is {worst:.2g} of the null objective."
         notes.append(Note("not_converged", f"{message} Leave out the smallest alphas, or raise tol.", warn=True))
+    notes += [remarks.FRAGILE] * problem.times(grid[-1]).fragile
     if mean is not None and error is not None:
         best, simple = (float(grid[i]) for i in choose(mean, error))
         if best == grid[-1] > 0 and len(grid) > 1:
-            notes.append(
-                Note("grid_end", "The least error is at the smallest alpha tried: a smaller one may do better.")
-            )
+            message = "The least error is at the smallest alpha tried: a smaller one may do better."
+            notes.append(Note("grid_end", message, warn=bool(mean[-1] < 0.99 * mean[-2])))
     issue(notes)
     shown = slice(0 if design.intercept else 1, None)
     solutions = frozen(grid), frozen(coefs[:, shown]), np.count_nonzero(coefs[:, 1:], axis=1), gaps
@@ -182,6 +183,8 @@ def _leave_one_out(training: Training, problem: Problem, grid: Array) -> tuple[A
             f"cv='loo' needs at most {MOST_VALUES:,} rows or columns of like scale. Give a number of folds."
         )
     rows, profile = training.block or training.rows, training.profile
+    if profile.n < 2:
+        raise OptionError("Leave-one-out needs at least two rows.")
     assert rows
     mean, error = leave_one_out(rows, spectrum, problem.scaling, grid, profile.n, profile.weight)
     if np.isnan(mean).all():

@@ -37,7 +37,7 @@ def penalty_factors(design: Design, given: Factors) -> Array | None:
         raise
     except (TypeError, ValueError):
         factors = np.empty(0)
-    if factors.shape != (design.width,) or not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
+    if factors.shape != (design.width,) or not (np.isfinite(factors).all() and factors.any() and factors.min() >= 0):
         raise OptionError(
             f"penalty_factor must map terms to numbers, or hold one for each of the {design.width} columns. "
             "None may be negative, and not all may be 0."

@@ -62,10 +62,9 @@ class Predictor:
     def _values(self, block: Block) -> Array:
         lines = predicted(block, self.coef)[None] + (0.0 if block.offset is None else block.offset)
         if self.kind and self.whitener:
-            variance = self.covariance.variances(self.whitener(block).T)
-            if self.kind == "prediction":
-                variance = variance + self.covariance.variance / (1.0 if block.weights is None else block.weights)
-            reach = self.critical * np.sqrt(variance)
+            noise = self.covariance.variance / (1.0 if block.weights is None else block.weights)
+            deviation = self.covariance.deviations(self.whitener(block).T)
+            reach = self.critical * (np.hypot(deviation, np.sqrt(noise)) if self.kind == "prediction" else deviation)
             lines = np.vstack([lines, lines - reach, lines + reach])
         if not self.back_transform:
             return lines
@@ -76,33 +75,32 @@ class Predictor:
 
     def _doubts(self, block: Block) -> Doubts:
         doubts: Doubts = {}
-        if block.sparse:
-            return doubts
-        design, lines = self.reader.design, shifted(block, np.zeros(block.width))
         slack = 1e-9 * np.abs(self.limits.sum(axis=0)[:-1])
         low, high = np.r_[1, self.limits[0, :-1] - slack], np.r_[1, slack - self.limits[1, :-1]]
-        outside = np.zeros(block.size, bool)
+        for name, alias in self.aliases.items():
+            rounding = np.abs(alias) @ (1e-13 * np.maximum(abs(low), abs(high)) + 1e-7 * (high - low))
+            doubts["not_estimable", name] = int((np.abs(evaluate(block, widen(alias[None]))[0]) > rounding).sum())
+        if block.sparse:
+            return doubts
+        lines, outside = shifted(block, np.zeros(block.width)), np.zeros(block.size, bool)
         if (beyond := (lines.min(axis=1) < low) | (lines.max(axis=1) > high)).any():
-            for name, (_, (j, *_)) in design.curves.items():
+            for name, (_, (j, *_)) in self.reader.design.curves.items():
                 if beyond[j]:
                     outside |= (lines[j] < low[j]) | (lines[j] > high[j])
                     doubts["extrapolation", name] = 1
-            doubts["extrapolation", ""] = int(outside.sum())
-        for name, alias in self.aliases.items():
-            size = np.abs(alias) @ np.abs(lines)
-            broken = (
-                np.abs(evaluate(block, widen(alias[None]))[0])
-                > 1e-13 * size + 1e-7 * np.abs(alias[1:]) @ (high - low)[1:]
-            )
-            doubts["not_estimable", name] = int(broken.sum())
-        return doubts
+        return doubts | {("extrapolation", ""): int(outside.sum())}
+
+
+def new_rows(fit: Fit, new: Any, y: Any, response: bool, weights: Any, unseen: str) -> SourceRows:
+    require_choice("unseen", unseen, ["error", "nan"])
+    rows = open_new(fit._design, new, y, response, *use_of(weights=weights))
+    return rows.reading(exact=fit._exact, skip_unseen=unseen == "nan")
 
 
 def predictor(
     fit: Fit, new: Any, kind: str | None, level: float, weights: Any, back_transform: str | None, unseen: str
 ) -> tuple[SourceRows, Predictor]:
     require_choice("kind", kind, ["prediction", "confidence", None])
-    require_choice("unseen", unseen, ["error", "nan"])
     require_number("level", level, 0, 1, ends="()")
     smearing = smearing_for(fit, back_transform)
     if np.isnan(fit._estimate.coef[0, 0]):
@@ -112,8 +110,7 @@ def predictor(
             "This fit has no intervals: they need least squares or a GaussianPrior that converged, on data that is "
             "neither wide nor sparse."
         )
-    rows = open_new(fit._design, new, None, False, *use_of(weights=weights))
-    rows = rows.reading(exact=fit._exact, skip_unseen=unseen == "nan")
+    rows = new_rows(fit, new, None, False, weights, unseen)
     factor = None if fit.penalty else fit._estimate.factor
     aliases = {fit._design.names[j]: alias for j, alias in zip(factor.aliased, factor.aliases)} if factor else {}
     interval = (
@@ -132,13 +129,13 @@ def smearing_for(fit: Fit, back_transform: str | None) -> float:
     return fit._log_smearing if back_transform == "mean" else 0.0
 
 
-def prediction_notes(job: Predictor, doubts: Doubts | None) -> tuple[Note, ...]:
-    counts, notes = +Counter(doubts or {}), []
+def prediction_notes(fit: Fit, job: Predictor, doubts: Doubts | None) -> tuple[Note, ...]:
+    counts, notes = +Counter(doubts or {}), fit._failures
     if count := counts["unpredicted", ""]:
         notes.append(Note("unpredicted", f"No prediction for {counted(count, 'row')} with a missing or unseen value."))
     if count := counts["extrapolation", ""]:
         names = listed(name for code, name in counts if code == "extrapolation" and name)
-        message = f"Extrapolation in {counted(count, 'row')}: {names} is outside the range of the training rows."
+        message = f"Extrapolation in {counted(count, 'row')}, beyond the training range of {names}."
         notes.append(Note("extrapolation", message, warn=True))
     if broken := {name: count for (code, name), count in counts.items() if code == "not_estimable"}:
         rows = counted(max(broken.values()), "new row")
@@ -162,6 +159,6 @@ def predict(
         return [lines], doubts
 
     parts, doubts = rows.reduce_batches(summarise) or ([np.empty((3, 0))], None)
-    lines, notes = np.hstack(parts), prediction_notes(job, doubts)
+    lines, notes = np.hstack(parts), prediction_notes(fit, job, doubts)
     issue(notes)
     return Interval(lines[0], lines[-2 if kind else 0], lines[-1], notes)

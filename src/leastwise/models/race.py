@@ -108,9 +108,7 @@ def race(
     training = prepare(gather(rows, penalised, all(solver for solver, _ in entries.values())), shared).training
     runs = {label: _run(label, training, *entry) for label, entry in entries.items()}
     fits = {label: fit for label, (_, fit, _) in runs.items()}
-    failures = [
-        (label, note) for label, fit in fits.items() for note in fit.notes if note.code in ("diverged", "not_converged")
-    ]
+    failures = [(label, note) for label, fit in fits.items() for note in fit._failures]
     notes = (*training.notes, *(Note(note.code, f"{label}: {note.message}") for label, note in failures))
     issue(notes)
     curves = {label: curve for label, (_, _, curve) in runs.items()}

@@ -12,13 +12,18 @@ from ..numerics.profile import FAINT, Profile
 from ..numerics.types import Array
 from ..solvers.driver import Solver
 
+FRAGILE = Note(
+    "imprecise",
+    "Columns with little or no penalty are dependent, or too nearly so for this method: their coefficients, and the "
+    "errors, may be far off. Penalise them more, centre the variables, or use poly().",
+    warn=True,
+)
+
 
 def imprecise(doubt: float, has_rows: bool) -> Note:
     digits = f"only about {10 - math.log10(doubt):.0f} digits" if doubt < 1e9 else "none of their digits"
     remedy = "Centre the variables, or use poly()." if has_rows else "More precision needs the old rows: fit all again."
-    return Note(
-        "imprecise", f"The terms are so nearly dependent that the numbers can be trusted to {digits}. {remedy}", True
-    )
+    return Note("imprecise", f"The fit is so nearly singular or exact that its numbers keep {digits}. {remedy}", True)
 
 
 def diverged(name: str, count: int, solver: Solver | None) -> Note:

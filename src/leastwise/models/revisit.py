@@ -39,7 +39,7 @@ class Revisit:
         try:
             found = self.rows.reduce(with_sums)
         except DataError as error:
-            raise _changed(str(error).partition(" To predict")[0].removesuffix(".")) from None
+            raise _changed(str(error).partition(" To pass over")[0].removesuffix(".")) from None
         if not found or found[1] != self.profile.n:
             order = self.rows.design.use.order
             hint = f", or {shown(order)!r} has missing values" if order else ""

@@ -63,6 +63,7 @@ def fit_record(fit: Fit) -> dict[str, Any]:
             "dot": design.formula.dot,
             "intercept": design.intercept,
             "matrix_width": design.matrix_width,
+            "missing": design.missing,
             "target": design.target,
             "use": design.use,
             "roles": design.roles,

@@ -15,8 +15,7 @@ from ..numerics.moments import Moments
 from ..numerics.types import EPS
 from . import remarks
 from .fit import Fit
-from .inputs import open_new, use_of
-from .prediction import smearing_for
+from .prediction import new_rows, smearing_for
 from .result import Result
 from .revisit import revisit
 from .training import left_out
@@ -36,7 +35,7 @@ class Score(Result):
     notes: tuple[Note, ...]
 
 
-def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None) -> Score:
+def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None, unseen: str) -> Score:
     coef, smearing, notes = fit._estimate.coef, smearing_for(fit, back_transform), []
     inverse = INVERSES[str(fit._design.log_response)] if back_transform else None
 
@@ -55,8 +54,7 @@ def score(fit: Fit, new: Any, y: Any, weights: Any, back_transform: str | None) 
             raise OptionError("The training rows are scored under the fit's own weights. Pass new rows first.")
         moments = revisit(fit, None).reduce(summarise)
     else:
-        rows = open_new(fit._design, new, y, True, *use_of(weights=weights))
-        moments, tally = tallied(rows.reading(exact=fit._exact), summarise)
+        moments, tally = tallied(new_rows(fit, new, y, True, weights, unseen), summarise)
         notes = left_out(tally)
     if fit._design.log_response and not back_transform:
         notes.append(remarks.log_scale(fit._design, "Scores are"))

@@ -36,6 +36,8 @@ class Training:
     def of(found: Survey, moments: Moments | None) -> "Training":
         rows, tally = found.rows, found.tally
         notes = (*rows.source.notes, *left_out(tally), *found.notes)
+        if rows.design.use.subset and not tally.excluded:
+            notes += (Note("subset", "The subset leaves out no rows.", warn=True),)
         block = None if moments else _whole(rows, found.n)
         training = Training(rows.design, rows, moments, block, tally.missing + tally.weightless, tally.checksum, notes)
         training.refuse_extremes()

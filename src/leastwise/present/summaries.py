@@ -25,6 +25,8 @@ def _errors(errors: Record) -> str:
 def _method(penalty: Record | None) -> str:
     if not penalty:
         return "Least squares"
+    if penalty.get("alpha") == 0:
+        return "Non-negative least squares"
     if penalty["name"] == "GaussianPrior":
         return f"Gaussian prior (lambda {number(penalty['lam'])})"
     name, details = penalty["name"].replace("Net", " net"), [f"alpha {number(penalty['alpha'])}"]

@@ -98,7 +98,8 @@ def mean_squared_errors(moments: Moments, coefs: Array) -> Array:
 def curve(errors: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean of the rows of `errors`, one for each fold, and its standard error, as in cv.glmnet."""
     mean = weights @ errors / weights.sum()
-    return mean, np.sqrt(weights @ (errors - mean) ** 2 / weights.sum() / (len(errors) - 1))
+    shares = errors / np.where(mean > 0, mean, 1.0) - 1  # fourth powers of the response could overflow
+    return mean, mean * np.sqrt(weights @ shares**2 / weights.sum() / (len(errors) - 1))
 
 
 def choose(mean: Array, standard_error: Array) -> tuple[int, int]:

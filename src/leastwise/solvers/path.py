@@ -24,11 +24,21 @@ def unpenalised_start(problem: Problem) -> Array:
     return start
 
 
-def automatic_grid(lasso: Problem, l1_ratio: float, wide: bool) -> Array:
-    """As glmnet's: down from where the first column enters. `lasso` is the problem with l1_ratio 1."""
+def automatic_grid(problem: Problem, lasso: Problem, l1_ratio: float, wide: bool) -> Array:
+    """As glmnet's: down from where the first column enters. `lasso` is the same problem with l1_ratio 1.
+
+    That grid is in the response's units and an L2 weight is not, so it is stretched where it would not take the
+    L2 part down to slight or, for ridge, start it from overwhelming.
+    """
     pull, penalised = lasso.loss.at(unpenalised_start(lasso))[1], lasso.l1 > 0
-    largest = ((pull if lasso.positive else np.abs(pull))[penalised] / lasso.l1[penalised]).max(initial=0.0)
-    return np.asarray((largest or 1.0) / max(l1_ratio, 1e-3) * np.geomspace(1, 1e-2 if wide else 1e-4, GRID_SIZE))
+    entry = ((pull if lasso.positive else np.abs(pull))[penalised] / lasso.l1[penalised]).max(initial=0.0)
+    top, depth = (entry or 1.0) / max(l1_ratio, 1e-3), 1e-2 if wide else 1e-4
+    bottom, l2 = top * depth, problem.l2[problem.l2 > 0]
+    if l2.size and bottom * l2.max() > (1.0 if wide else 0.05):
+        bottom = depth / l2.max()
+    if l2.size and not l1_ratio:
+        top = max(top, 100 / l2.min())
+    return np.geomspace(top, bottom, GRID_SIZE)
 
 
 def solve_path(problem: Problem, alphas: Array, tol: float) -> tuple[Array, Array]:

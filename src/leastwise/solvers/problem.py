@@ -7,7 +7,7 @@ import numpy as np
 from ..lazy import lazy
 from ..numerics.block import Block, Rows
 from ..numerics.types import Array
-from .losses import Loss
+from .losses import GramLoss, Loss
 from .scaling import Scaling
 from .sweeps import duality_gap
 
@@ -86,6 +86,15 @@ class Problem:
     def lipschitz(self) -> float:
         """A bound L on the curvature, under `balance`."""
         return self.loss.largest + float((self.l2 * self.balance).max(initial=0.0))
+
+    @property
+    def fragile(self) -> bool:
+        """Whether the columns that are hardly penalised are dependent, as far as double precision can tell."""
+        weak = np.flatnonzero(self.l1 + self.l2 < 1e-9)
+        if not 1 < len(weak) <= 2_000:
+            return False
+        part = self.loss.part(weak)
+        return bool(np.linalg.eigvalsh((part if isinstance(part, GramLoss) else part.as_gram()).gram)[0] < 1e-11)
 
     def slope(self, point: Point) -> float:
         """The norm of the gradient, or of the smallest subgradient."""

@@ -55,8 +55,11 @@ class Spectrum:
         return np.asarray(self.loss.backward(shrunk @ self.left.T) * self.stretch**2)
 
     def variances(self, alpha: float, extra: Array) -> Array:
-        """The diagonal of (A'A + α·l2)⁻¹, and then its quadratic form in one more vector."""
-        seen = np.zeros(len(extra) + 1)
+        """The diagonal of (A'A + α·l2)⁻¹, and then its quadratic form in one more vector. NaN where it cancels."""
+        if self.right is not None and len(self.values) == len(extra):
+            lines = self.right.T * self.stretch
+            return np.asarray(1 / (self.values + alpha) @ np.c_[lines, lines @ extra] ** 2)
+        seen, prior = np.zeros(len(extra) + 1), np.r_[self.stretch**2, np.sum((self.stretch * extra) ** 2)]
         for first in range(0, len(self.values), 64):
             some = slice(first, first + 64)
             if self.right is not None:
@@ -66,7 +69,7 @@ class Spectrum:
                 lines = self.loss.backward(self.left.T[some]) * self.stretch
             lines = lines * self.stretch
             seen += 1 / (self.values[some] + alpha) @ np.c_[lines, lines @ extra] ** 2
-        return np.maximum(np.r_[self.stretch**2, np.sum((self.stretch * extra) ** 2)] - seen, 0.0) / alpha
+        return np.where(prior - seen >= 1e-9 * prior, prior - seen, np.nan) / alpha
 
     @lazy
     def unexplained(self) -> float:
