@@ -95,6 +95,11 @@ class Design:
         node = self.formula.response
         return node.function if isinstance(node, Call) and node.function in INVERSES else None
 
+    @property
+    def log_base(self) -> float:
+        """The natural logarithm of that logarithm's base."""
+        return float(np.log({"log2": 2.0, "log10": 10.0}.get(self.log_response or "", np.e)))
+
     @lazy
     def terms(self) -> tuple[Term, ...]:
         if self.matrix_width is None:

@@ -87,6 +87,10 @@ class SourceRows:
     source: Source
     reader: Reader
 
+    def __post_init__(self) -> None:
+        if self.source.distributed and self.design.use.order:
+            raise OptionError("order= does not run on Dask. Sort the partitions beforehand, and leave it out.")
+
     @property
     def design(self) -> Design:
         return self.reader.design
@@ -105,9 +109,10 @@ class SourceRows:
     def blocks(self) -> Iterator[Block]:
         return filter(None, map(self.reader, self.batches()))
 
-    def whole(self) -> Block:
-        """All rows as one block, uncopied if the source is one batch in memory."""
-        return join(list(filter(None, map(self.reader, self.source.batches(self.reader.needs, 2**62)))))
+    def whole(self, trust: bool = False) -> Block:
+        """All rows as one block, uncopied if the source is one batch in memory. `trust` is as for `Reader.frame`."""
+        frames = (self.reader.frame(batch, trust) for batch in self.source.batches(self.reader.needs, 2**62))
+        return join([self.reader.block(frame) for frame in frames if frame.size])
 
     def reading(self, **changes: Any) -> "SourceRows":
         """The same rows through a changed reader."""

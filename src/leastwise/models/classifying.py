@@ -20,10 +20,10 @@ from ..solvers.driver import Solver
 from ..solvers.penalties import Penalty
 from .choices import choose_penalty, choose_solver
 from .classifier import LABEL_TYPES, Classifier, accuracy_on, rule_of
-from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
 from .inputs import open_model, rows_of, with_use
+from .setting import prepare
 from .training import Training, gather, left_out
 
 _TRAINING = "(training)"
@@ -137,7 +137,7 @@ def _centroids(rows: SourceRows, coef: Array) -> Array:
     count = len(rows.design.class_codes)
 
     def summarise(block: Block) -> Array:
-        mass = np.ones(block.size) if block.mass is None else block.mass
+        mass = block.masses
         return np.array(
             [np.bincount(block.keys[CLASSES], line, count) for line in (mass * predicted(block, coef), mass)]
         )

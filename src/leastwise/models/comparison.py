@@ -5,19 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ..errors import DataError, Note, OptionError, issue
 from ..formula.syntax import Call
 from ..formula.terms import label_of
-from ..inference.covariance import Wald, complement
 from ..inference.goodness import NAN
-from ..numerics.block import Block, scramble
-from ..numerics.types import Array
+from ..numerics.block import Block
 from .fit import Fit
+from .nesting import nested_test, target
 from .result import Result
 from .revisit import revisit
-from .testing import tester_of, why_undefined
+from .testing import why_undefined
 
 if TYPE_CHECKING:
     from ..present.page import Page
@@ -92,7 +89,7 @@ def compare(
     tests = []
     for pair in zip(zip(names, fits), zip(names[1:], fits[1:])):
         (small, smaller), (large, larger) = sorted(pair, key=lambda named: -named[1].df_resid)
-        if test := _nested(smaller, larger):
+        if test := nested_test(smaller, larger):
             tests.append(NestedTest(small, large, test.f, test.df, test.df_resid, test.p, larger.errors.kind))
             notes += why_undefined(larger, {f"{large} against {small}": test})
         else:
@@ -117,10 +114,6 @@ def _matching(wanted: str | Sequence[str], every: list[str], fits: Sequence[Fit]
     return list(dict.fromkeys(found))
 
 
-def _target(fit: Fit) -> tuple[str, ...]:
-    return fit._design.response, *sorted(map(str, fit._design.formula.offsets))
-
-
 def _require_same_rows(first_name: str, first: Fit, name: str, fit: Fit) -> None:
     a, b = first._profile, fit._profile
     if a.n != b.n:
@@ -131,7 +124,7 @@ def _require_same_rows(first_name: str, first: Fit, name: str, fit: Fit) -> None
         a.log_weight - a.n * math.log(a.weight), b.log_weight - a.n * math.log(b.weight), rel_tol=1e-11
     ):
         cause = "their weights differ"
-    elif _target(first) == _target(fit) and not (
+    elif target(first) == target(fit) and not (
         math.isclose(a.squares[-1] / a.weight, b.squares[-1] / b.weight, rel_tol=1e-9)
         and abs(a.mean[-1] - b.mean[-1]) <= 1e-9 * a.spread(False)[-1]
     ):
@@ -151,7 +144,7 @@ def _jacobians(fits: Sequence[Fit]) -> tuple[list[float], list[Note]]:
     shifts, plain = [], set()
     for fit in fits:
         design, node = fit._design, fit._design.formula.response
-        log_base = {"log2": math.log(2), "log10": math.log(10)}.get(design.log_response or "", 1.0)
+        log_base = design.log_base
         plain.add(label_of(node.arguments[0] if design.log_response and isinstance(node, Call) else node))
         shifts.append(
             2 * (log_base * _sum_of_response(fit) + fit.n * math.log(log_base)) if design.log_response else 0.0
@@ -170,37 +163,6 @@ def _sum_of_response(fit: Fit) -> float:
         return float(fit._profile.mean[-1] * fit.n)
 
     def summarise(block: Block) -> float:
-        values = block.response + (0.0 if block.offset is None else block.offset)
-        return float(np.sum(values * (1.0 if block.counts is None else block.counts)))
+        return block.total(block.plus_offset(block.response))
 
     return revisit(fit, None).reduce(summarise) if fit._rows else NAN
-
-
-def _nested(smaller: Fit, larger: Fit) -> Wald | None:
-    if not (smaller._tester and larger._tester) or _target(smaller) != _target(larger):
-        return None
-    tester, extra = tester_of(larger), smaller.df_resid - larger.df_resid
-    place = {name: j for j, name in enumerate(larger._design.names)}
-    if extra and set(smaller.terms) <= set(larger.terms):
-        own = [place[name] - 1 for name in smaller._design.names[1:]]
-        a, b = smaller._profile, larger._profile
-        if np.allclose(a.with_response[:-1] / a.weight, b.with_response[own] / b.weight, rtol=1e-7, atol=0):
-            return tester.last([place[name] for name in larger.terms if name not in set(smaller.terms)])[1]
-    if not (extra and smaller._rows and larger._rows):
-        return None
-    # One span lies in another if it still does after the same random mixing of the rows.
-    inner, outer = (_sketch(fit, len(tester.effects) + 8) for fit in (smaller, larger))
-    mix = np.linalg.lstsq(outer, inner)[0]
-    if np.abs(outer @ mix - inner).max() > 1e-8 * np.abs(inner).max():
-        return None
-    return tester.within(complement(mix.T))[1]
-
-
-def _sketch(fit: Fit, size: int) -> Array:
-    lens = fit._lens
-
-    def summarise(block: Block) -> Array:
-        mixing = scramble(block.rows[:, None] * size + np.arange(size)) / 2.0**64 - 0.5
-        return np.asarray(lens(block).whitened @ mixing).T
-
-    return revisit(fit, None).reduce(summarise)

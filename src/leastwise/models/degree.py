@@ -14,12 +14,12 @@ from ..numerics.factor import factorise
 from ..numerics.moments import Moments
 from ..numerics.types import Array
 from ..solvers.folds import choose
-from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
 from .folding import fold_plan, fold_up
 from .inputs import open_model, rows_of
 from .result import Result
+from .setting import prepare
 from .training import gather
 
 if TYPE_CHECKING:

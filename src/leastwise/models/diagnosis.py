@@ -12,12 +12,12 @@ from ..formula.rows import SourceRows
 from ..formula.selection import shown
 from ..formula.syntax import Name
 from ..numerics.types import Array
-from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
 from .inputs import use_of, with_use
 from .result import Result
 from .revisit import Revisit, revisit
+from .setting import prepare
 from .training import Training
 
 
@@ -34,10 +34,6 @@ class Checks(Result):
     collinearity: Finding
     influence: Finding
     notes: tuple[Note, ...]
-
-    def __getitem__(self, name: str) -> Finding:
-        finding: Finding = vars(self)[name]
-        return finding
 
     def _record(self) -> dict[str, Any]:
         record: dict[str, Any] = {}
@@ -93,8 +89,6 @@ def check(fit: Fit, data: Any, order: Any) -> Checks:
     if order is not None:
         rows = _in_order(rows, order)
     use, response = rows.design.use, design.formula.response
-    if use.order and rows.source.distributed:
-        raise OptionError("order= does not run on Dask. Sort the partitions beforehand, and leave it out.")
     loggable = isinstance(response, Name) and fit._profile.limits[0, -1] > 0
     subject = Subject(
         fit._lens,

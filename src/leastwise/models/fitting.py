@@ -13,9 +13,10 @@ from ..solvers.driver import Solver
 from ..solvers.penalties import GaussianPrior, Penalty
 from . import remarks
 from .choices import choose_penalty, choose_solver
-from .estimate import Setting, estimate, prepare
+from .estimate import estimate
 from .fit import Fit
 from .inputs import open_model, rows_of
+from .setting import Setting, prepare
 from .training import gather, gather_small
 
 
@@ -64,10 +65,9 @@ def fit(
     bare = weights is frequency is subset is cluster is order is None and (intercept is None or type(intercept) is bool)
     if not (bare and (training := gather_small(formula, data, intercept is not False))):
         given = {"weights": weights, "frequency": frequency, "subset": subset, "cluster": cluster, "order": order}
-        parsed, use, source = open_model(formula, data, intercept, **given)
-        if source.distributed and use.order:
-            raise OptionError("order= does not run on Dask. Sort the partitions beforehand, and leave it out.")
-        training = gather(rows_of(parsed, use, source), penalty is not None, method is not None)
+        training = gather(
+            rows_of(*open_model(formula, data, intercept, **given)), penalty is not None, method is not None
+        )
     result = finish(prepare(training, penalty), method, wanted, float(level))
     issue(result.notes)
     return result

@@ -74,7 +74,7 @@ class Folded:
         errors, weights = [], []
         for rows, table in zip(self.rows_by_fold, coefs):
             block = self.block.take(rows)
-            mass = np.ones(block.size) if block.mass is None else block.mass
+            mass = block.masses
             squares = (block.predictors @ table[:, 1:].T + table[:, 0] - block.response[:, None]) ** 2
             errors.append(squares if by_row else mass[None] @ squares / mass.sum())
             weights.append(mass if by_row else [mass.sum()])

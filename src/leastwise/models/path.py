@@ -22,13 +22,13 @@ from ..solvers.problem import Problem
 from ..solvers.spectrum import MOST_VALUES, Spectrum
 from . import remarks
 from .choices import choose_penalty
-from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
 from .folding import fold_plan, fold_up
 from .inputs import open_model, rows_of
 from .posing import unit_problem
 from .result import Result, frozen
+from .setting import prepare
 from .training import Training, gather
 
 if TYPE_CHECKING:

@@ -48,8 +48,8 @@ def _curve(sample: Sample, code: int) -> Lines:
 
 def _scatter(sample: Sample, curves: list[Lines]) -> Scatter:
     name, group = sample.axes if curves and sample.axes else ("Fitted", None)
-    x = sample.values(name) if curves else sample.seen.fitted + sample.offset
-    y, groups = sample.block.response + sample.offset, sample.block.keys[group] if group else None
+    x = sample.values(name) if curves else sample.fitted
+    y, groups = sample.block.plus_offset(sample.block.response), sample.block.keys[group] if group else None
     return Scatter(name, sample.fit._design.response, x, y, sample.random, groups, curves, sample.fit.level)
 
 
@@ -105,7 +105,7 @@ def _successive(sample: Sample) -> Scatter | None:
         return None
     grid, new, _ = _grid(sample)
     block = open_new(sample.fit._design, new, None, False, NO_USE, {}).whole()
-    values = evaluate(block, widen(history.coef)) + (0.0 if block.offset is None else block.offset)
+    values = block.plus_offset(evaluate(block, widen(history.coef)))
     distance, last = np.abs(values - values[-1]).max(axis=1), len(values) - 1
     moving = max(int(np.argmax(distance <= 0.003 * distance.max())), 1)
     chosen = np.unique(np.r_[0, np.geomspace(1, moving, 5).round().clip(max=last), last].astype(int))

@@ -16,7 +16,7 @@ from ..solvers.losses import ColumnLoss, GramLoss, Loss
 from ..solvers.penalties import ElasticNet, Factors, GaussianPrior, Penalty, Ridge
 from ..solvers.problem import Feed, Problem
 from ..solvers.scaling import Scaling
-from .training import MAX_COLUMNS, Training, is_sparse
+from .training import MAX_COLUMNS, Training, given_matrix
 
 
 def penalty_factors(design: Design, given: Factors) -> Array | None:
@@ -81,12 +81,8 @@ def with_rows(problem: Problem, training: Training, name: str) -> Problem:
         raise OptionError(f"The stochastic solver {name} needs the old rows, so it cannot update. Fit all rows again.")
     if rows.source.distributed:
         raise OptionError(f"The stochastic solver {name} does not run on Dask. Use gd, newton, cd or the default.")
-    whole = None
-    if design.matrix_width is not None:
-        batch = next(rows.source._read(rows.reader.needs))
-        matrix = batch.columns[design.formula.predictors[0]]
-        if is_sparse(rows) or (matrix.dtype == float and matrix.flags.c_contiguous):
-            whole = training.block or (
-                rows.whole() if training.dropped else rows.reader.block(rows.reader.frame(batch, True))
-            )
-    return replace(problem, feed=Feed(rows, whole, rows.source.count() - training.dropped, training.profile.weight))
+    matrix, whole = given_matrix(rows), None
+    if matrix.dtype == float and matrix.flags.c_contiguous if isinstance(matrix, np.ndarray) else matrix is not None:
+        whole = training.block or rows.whole(trust=not (training.dropped or design.use.subset))
+    count = rows.source.count() - training.dropped if design.use.frequency else training.profile.n
+    return replace(problem, feed=Feed(rows, whole, count, training.profile.weight))

@@ -60,7 +60,7 @@ class Predictor:
         return lines, doubts
 
     def _values(self, block: Block) -> Array:
-        lines = predicted(block, self.coef)[None] + (0.0 if block.offset is None else block.offset)
+        lines = block.plus_offset(predicted(block, self.coef)[None])
         if self.kind and self.whitener:
             noise = self.covariance.variance / (1.0 if block.weights is None else block.weights)
             deviation = self.covariance.deviations(self.whitener(block).T)

@@ -14,11 +14,12 @@ from ..solvers.driver import Solver
 from ..solvers.penalties import Penalty, is_smooth
 from ..solvers.sgd import SGD
 from .choices import SOLVERS, can_minimise, choose_penalty, choose_solver
-from .estimate import estimate, prepare
+from .estimate import estimate
 from .fit import Fit
 from .fitting import finish
 from .inputs import open_model, rows_of
 from .result import Result, frame_of
+from .setting import prepare
 from .training import Training, gather
 
 if TYPE_CHECKING:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 class Result:
     _kind: ClassVar[str]  # the function of `present.summaries` that lays it out
 
+    def __getitem__(self, name: str) -> Any:
+        return {**self._record(), **vars(self)}[name]
+
     def _record(self) -> Mapping[str, Any]:
         return {name: getattr(self, name) for name in getattr(self, "__dataclass_fields__", ()) if name[0] != "_"}
 

@@ -103,8 +103,6 @@ def fitted_and_residuals(fit: "Fit") -> Array:
     coef = fit._estimate.coef
 
     def lines(block: Block) -> Array:
-        return np.array(
-            [predicted(block, coef) + (0.0 if block.offset is None else block.offset), residuals(block, coef)]
-        )
+        return np.array([block.plus_offset(predicted(block, coef)), residuals(block, coef)])
 
     return revisit(fit, None).by_row(lines)

@@ -59,7 +59,7 @@ class Sample:
         block = join([part.block for part in kept])
         self.block = block.take(np.unique(block.rows, return_index=True)[1])
         self.seen, self.random = lens(self.block), np.isin(self.block.rows, kept[0].block.rows)
-        self.offset = 0.0 if self.block.offset is None else self.block.offset
+        self.fitted = self.block.plus_offset(self.seen.fitted)
 
     def _axes(self) -> tuple[str, str | None] | None:
         """The one numeric predictor and perhaps one category of a few levels, if the model has no others."""
@@ -96,7 +96,7 @@ class Sample:
         else:  # the middle of the ranks of the row's bin, among all rows
             bins, (counts,) = self._histogram.totals()
             ranks = np.interp(_bins(seen), bins, np.cumsum(counts) - counts / 2)
-        lines = seen.fitted + self.offset, seen.weighted, seen.standardized, ndtri(ranks / n), seen.leverage, seen.cooks
+        lines = self.fitted, seen.weighted, seen.standardized, ndtri(ranks / n), seen.leverage, seen.cooks
         rank = self.fit._estimate.goodness.df_model
         return Cloud(self.block.rows + 1, self.random, *lines, rank, None if self.random.all() else n)
 

@@ -72,9 +72,9 @@ def log_smearing(fit: Fit) -> float:
         raise OptionError(
             "back_transform='mean' needs the residuals of all training rows. Fit them again, or use 'median'."
         )
-    coef, base = (fit._estimate.coef, {"log2": np.log(2), "log10": np.log(10)}.get(str(fit._design.log_response), 1.0))
+    coef, base = fit._estimate.coef, fit._design.log_base
 
     def summarise(block: Block) -> float:
-        return float(np.sum(np.exp(base * residuals(block, coef)) * (1.0 if block.counts is None else block.counts)))
+        return block.total(np.exp(base * residuals(block, coef)))
 
     return float(np.log(revisit(fit, None).reduce(summarise) / fit.n) / base)

@@ -86,16 +86,17 @@ def left_out(tally: Tally) -> list[Note]:
     return notes
 
 
-def is_sparse(rows: SourceRows) -> bool:
+def given_matrix(rows: SourceRows) -> Any:
+    """X as the user gave it, if that was one matrix in memory."""
     if rows.design.matrix_width is None or rows.source.distributed:
-        return False
-    return not isinstance(next(rows.source._read({MATRIX: "number"})).columns[MATRIX], np.ndarray)
+        return None
+    return next(rows.source.batches({MATRIX: "number"}, 2**62)).columns[MATRIX]
 
 
 def choose_measure(rows: SourceRows, design: Design, penalised: bool, iterative: bool) -> Measure | None:
     """How precisely to take the moments, or None to work on the columns."""
     width, source = design.width, rows.source
-    if (penalised or (iterative and width > 1_000)) and is_sparse(rows):
+    if (penalised or (iterative and width > 1_000)) and not isinstance(given_matrix(rows), np.ndarray | None):
         return None
     if width > 200 and (penalised or width > 1_000):
         size = source.count()

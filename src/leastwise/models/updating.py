@@ -7,11 +7,11 @@ from ..errors import Note, OptionError, counted, issue, listed, require_choice
 from ..formula.design import CLASSES
 from ..formula.survey import Measure, survey
 from ..numerics.block import merge
-from .estimate import prepare
 from .fit import Fit
 from .fitting import finish
 from .inputs import open_new, use_of
 from .revisit import named_use
+from .setting import prepare
 from .training import MAX_COLUMNS, Training, left_out
 
 

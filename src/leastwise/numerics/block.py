@@ -65,6 +65,18 @@ class Block:
             return self.counts if self.weights is None else self.weights
         return self.weights * self.counts
 
+    @property
+    def masses(self) -> Array:
+        """`mass`, as ones where there is none."""
+        return np.ones(self.size) if self.mass is None else self.mass
+
+    def plus_offset(self, values: Array) -> Array:
+        return values if self.offset is None else values + self.offset
+
+    def total(self, values: Array) -> float:
+        """Of a value for each row, over the observations."""
+        return float(values.sum() if self.counts is None else values @ self.counts)
+
     @lazy
     def dense_panels(self) -> list[Array]:
         return [self.panels[0].toarray(), *self.panels[1:]] if self.sparse else self.panels
@@ -102,10 +114,7 @@ class Block:
 
 
 def log_weight(block: Block) -> float:
-    if block.weights is None:
-        return 0.0
-    logs = np.log(block.weights)
-    return float(logs.sum() if block.counts is None else logs @ block.counts)
+    return 0.0 if block.weights is None else block.total(np.log(block.weights))
 
 
 def join(blocks: Sequence[Block]) -> Block:

@@ -49,7 +49,7 @@ class Profile:
         limits = np.c_[
             [end.toarray().ravel() for end in ends] if block.sparse else ends, [response.min(), -response.max()]
         ]
-        mass = np.ones(block.size) if block.mass is None else block.mass
+        mass = block.masses
         weight = float(mass.sum())
         rough = np.where(limits[0] == -limits[1], limits[0], np.r_[mass @ matrix, mass @ response] / weight)
         first, squares, with_response = sums_about(block, rough)
@@ -90,7 +90,7 @@ class Profile:
 
 def sums_about(block: Block, centre: Array) -> Array:
     """For each column of d = Z − centre: Σwd, Σwd² and Σw·d·(d of the response)."""
-    mass = np.ones(block.size) if block.mass is None else block.mass
+    mass = block.masses
     if not block.sparse:
         lines = shifted(block, centre)[1:]
         squares = np.einsum("ij,ij->i", lines, lines if block.mass is None else lines * mass)

@@ -31,13 +31,10 @@ class _Chunk:
 def _buckets(feed: Feed, width: int, random: np.random.Generator) -> Iterator[list[Callable[[], Any]]]:
     """Ways to load each part of the rows. Parts are dealt at random, so a sorted file does no harm."""
     if whole := feed.whole:
-        yield [lambda: (whole.predictors, whole.response, np.ones(whole.size) if whole.mass is None else whole.mass)]
+        yield [lambda: (whole.predictors, whole.response, whole.masses)]
         return
     buckets = bucket_count(feed.n, width + 2)
-    records = (
-        np.column_stack([*block.dense_panels, np.ones(block.size) if block.mass is None else block.mass])
-        for block in feed.rows.blocks()
-    )
+    records = (np.column_stack([*block.dense_panels, block.masses]) for block in feed.rows.blocks())
     spool = Spool(records, buckets, lambda chunk: random.integers(buckets, size=len(chunk)))
 
     def loader(bucket: int) -> Callable[[], Any]:

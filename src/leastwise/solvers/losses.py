@@ -73,7 +73,7 @@ class ColumnLoss:
 
     @staticmethod
     def of(block: Block, scaling: Scaling) -> "ColumnLoss":
-        mass = np.ones(block.size) if block.mass is None else block.mass
+        mass = block.masses
         root, mean = np.sqrt(mass / mass.sum()), scaling.mean[scaling.columns]
         response = (block.response - scaling.mean[-1]) * root * (scaling.null / scaling.unit)
         some = scaling.columns if len(mean) < block.width - 1 else slice(None)
