@@ -52,13 +52,13 @@ def test_a_large_fit_tells_a_dependent_column_from_a_close_one():
 
 
 def test_a_wide_fit_agrees_with_lapack():
-    X, y = planted(1_500, 400)
+    X, y = planted(1_500, 600)
     X[:, 7] = 3.0
     design = np.c_[np.ones(1_500), np.delete(X, 7, 1)]
     coef, rss, *_ = np.linalg.lstsq(design, y)
     fit = lw.fit(X, y)
     close(np.delete(fit.coef, 8), coef)
-    close(np.delete(fit.std_error, 8), np.sqrt(rss / 1_100 * np.diag(np.linalg.inv(design.T @ design))))
+    close(np.delete(fit.std_error, 8), np.sqrt(rss / 900 * np.diag(np.linalg.inv(design.T @ design))))
 
 
 def test_later_passes_keep_their_digits_on_powers_of_a_year():

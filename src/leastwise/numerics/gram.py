@@ -14,7 +14,8 @@ from .lanes import LANES, add_totals, fma, lane, load, prefetch, splat, store, t
 from .lines import NO_ROOTS, begin_block, column_lanes, lay, lay_roots, least_of_lanes, widen_limits
 from .types import Array
 
-BLAS_WIDTH = 320  # from here on, `syrk` beats the kernel below
+# From this width `syrk` does the sums: the buffer outgrows the second-level cache, or the tiles the registers.
+BLAS_WIDTH = 512 if LANES == 8 else 160
 
 
 @helper
