@@ -78,11 +78,11 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
         if sparse:
             matrix = chunk.matrix
             touches = np.repeat(np.bincount(chunk.visits), np.diff(matrix.indptr))
-            share = np.r_[chunk.mass[order].sum() / np.bincount(matrix.indices, touches, width).clip(1), 0.0]
+            share = np.r_[chunk.mass[chunk.visits].sum() / np.bincount(matrix.indices, touches, width).clip(1), 0.0]
             state = l1 * share, l2 * share, problem.positive, u, squares, total
             sparse_steps(matrix.indptr, matrix.indices, matrix.data, *common, *state)
         else:
-            share = chunk.mass[order].mean() if len(order) else 0.0
+            share = chunk.mass[chunk.visits].mean() if len(order) else 0.0
             dense_steps(chunk.matrix, centre, *common, l1 * share, l2 * share, problem.positive, u, squares, total)
         return -(-len(order) // batch_size)
 

@@ -12,6 +12,7 @@ from ..numerics.types import Array
 from .sweeps import shrink
 
 TINY = 1e-8
+AHEAD = 8  # rows
 
 
 @loose_kernel
@@ -28,6 +29,24 @@ def dense_norms(matrix: Array, centre: Array, inverse: Array) -> Array:
 @helper
 def _stepped(value: float, pull: float, rate: float, l1: float, l2: float, positive: bool) -> float:
     return shrink(value + rate * pull, rate * l1, positive) / (1 + rate * l2)
+
+
+@helper
+def _fetch_ahead(matrix: Array, response: Array, mass: Array, order: Array, t: int, width: int) -> None:
+    """Rows come in no order, so ask for them early.
+
+    Finding a row's page costs more than reading it. Asking for the ends of several rows at once overlaps the waits.
+    """
+    if t % AHEAD == 0:
+        for k in range(t + 2 * AHEAD, min(t + 3 * AHEAD, order.size)):
+            start = matrix.ctypes.data + order[k] * matrix.strides[0]
+            prefetch(start)
+            prefetch(start + 8 * width - 8)
+            prefetch(response.ctypes.data + 8 * order[k])
+            prefetch(mass.ctypes.data + 8 * order[k])
+    if t + AHEAD < order.size:
+        for offset in range(64, 8 * width, 64):
+            prefetch(matrix.ctypes.data + order[t + AHEAD] * matrix.strides[0] + offset)
 
 
 @loose_kernel
@@ -50,19 +69,19 @@ def dense_steps(
     scaled, pull, keep = np.empty(u.size), np.zeros(u.size), np.empty(u.size)
     for j in range(u.size):
         keep[j] = 1 / (1 + step * l2[j])
-    waiting = batch
+    waiting, plain = batch, batch == 1 and not (squares.size or positive or l1.any())
     for t in range(order.size):
-        if t + 8 < order.size:  # rows come in no order, so ask for them early
-            ahead = order[t + 8]
-            prefetch(response.ctypes.data + 8 * ahead)
-            prefetch(mass.ctypes.data + 8 * ahead)
-            for offset in range(0, 8 * u.size + 64, 64):
-                prefetch(matrix.ctypes.data + ahead * matrix.strides[0] + offset)
+        _fetch_ahead(matrix, response, mass, order, t, u.size)
         row, fitted = matrix[order[t]], 0.0
         for j in range(u.size):
             scaled[j] = (row[j] - centre[j]) * inverse[j]
             fitted += scaled[j] * u[j]
         residual = (response[order[t]] - fitted) * mass[order[t]] / batch
+        if plain:  # the usual case, in one loop
+            for j in range(u.size):
+                u[j] = (u[j] + step * residual * scaled[j]) * keep[j]
+                total[j] += u[j]
+            continue
         waiting -= 1
         if waiting and t + 1 < order.size:
             for j in range(u.size):
