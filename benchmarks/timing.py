@@ -31,27 +31,25 @@ class Row:
 def side_by_side(
     contenders: dict[str, Callable[[], Any]], agree: Callable[[str, Any], None], calls: int = 1
 ) -> dict[str, float]:
-    """Each contender's best time. A first call warms it up and has its answer checked; then they take turns.
+    """Each contender's best time. They take turns, fewer for slow ones, and the first answer of each is checked.
 
-    One that takes over ten seconds is timed on that first call alone.
+    A turn times twice in a row. A virtual machine can be slow to map memory that has lain free for seconds, which
+    would count against whoever copies X.
     """
-    best, repeated = {}, []
-    for name, run in contenders.items():
-        began = time.perf_counter()
-        answer = run()
-        best[name] = time.perf_counter() - began
-        agree(name, answer)
-        repeated += [name] * (best[name] < 10)
-        del answer
-    for turn in range(7):
-        for name in repeated:
-            if turn < 2 or best[name] < 1:
-                gc.collect()
-                time.sleep(QUIET)
+    best = dict.fromkeys(contenders, np.inf)
+    for turn in range(5):
+        for name, run in contenders.items():
+            if turn and best[name] > (10 if turn < 3 else 1):
+                continue
+            gc.collect()
+            time.sleep(QUIET)
+            for repeat in range(2):
                 began = time.perf_counter()
                 for _ in range(calls):
-                    contenders[name]()
+                    answer = run()
                 best[name] = min(best[name], (time.perf_counter() - began) / calls)
+                if not (turn or repeat):
+                    agree(name, answer)
     return best
 
 
