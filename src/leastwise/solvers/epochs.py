@@ -25,6 +25,7 @@ class _Chunk:
     response: Array
     mass: Array
     visits: Array
+    share: Array | float  # of the penalty, borne by each visit; for sparse rows, one for each column
 
 
 @contextmanager
@@ -70,20 +71,22 @@ def epochs(problem: Problem, point: Point, batch_size: int, seed: int, rate: Rat
         norms = matrix.power(2) @ inverse[:-1] ** 2 + inverse[-1] if sparse else dense_norms(matrix, centre, inverse)
         repeats = np.maximum(np.ceil(mass * norms / (2 * row_norm)), 1).astype(int)
         response = (response - scaling.mean[-1]) * (scaling.null / scaling.unit)
-        return _Chunk(matrix, response, mass / repeats, np.repeat(np.arange(len(mass)), repeats))
+        mass, visits = mass / repeats, np.repeat(np.arange(len(mass)), repeats)
+        if sparse:
+            touches = np.repeat(repeats, np.diff(matrix.indptr))
+            share = np.r_[mass[visits].sum() / np.bincount(matrix.indices, touches, width).clip(1), 0.0]
+        else:
+            share = mass[visits].mean() if len(visits) else 0.0
+        return _Chunk(matrix, response, mass, visits, share)
 
     def visit(chunk: _Chunk, step: float, total: Array) -> int:
-        order = random.permutation(chunk.visits)
+        matrix, order = chunk.matrix, random.permutation(chunk.visits)
         common = (chunk.response, chunk.mass, order, inverse, batch_size, step)
+        state = (l1 * chunk.share, l2 * chunk.share, problem.positive, u, squares, total)
         if sparse:
-            matrix = chunk.matrix
-            touches = np.repeat(np.bincount(chunk.visits), np.diff(matrix.indptr))
-            share = np.r_[chunk.mass[chunk.visits].sum() / np.bincount(matrix.indices, touches, width).clip(1), 0.0]
-            state = l1 * share, l2 * share, problem.positive, u, squares, total
             sparse_steps(matrix.indptr, matrix.indices, matrix.data, *common, *state)
         else:
-            share = chunk.mass[chunk.visits].mean() if len(order) else 0.0
-            dense_steps(chunk.matrix, centre, *common, l1 * share, l2 * share, problem.positive, u, squares, total)
+            dense_steps(matrix, centre, *common, *state)
         return -(-len(order) // batch_size)
 
     average = point.coef
