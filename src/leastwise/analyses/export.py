@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from ..core.errors import DataError, Note, OptionError, Unsupported
 from ..core.result import plain
+from ..core.writing import atomically
 from ..data.columns import Column, Dates, Integers, Labels, as_labels
 from ..data.options import File
 from ..data.parallel import ordered_map, serial_blas
 from ..data.table_writing import csv_header, csv_rows, format_of, write_parquet
-from ..data.writing import atomically
 from ..dataset.dataset import Dataset
 from ..dataset.opening import NewData, refuse_misspelt
 from ..dataset.options import NO_OPTIONS

@@ -40,9 +40,9 @@ from ..core.errors import Note, OptionError, issue, require_choice
 from ..core.lazy import lazy
 from ..core.page import Part
 from ..core.result import Columns, Result, columns_of
+from ..core.writing import atomically
 from ..data.opening import ColumnLike, is_record
 from ..data.options import File
-from ..data.writing import atomically
 from ..dataset.absorbed_levels import Level
 from ..dataset.opening import NewData
 from ..dataset.options import ClusterOption, ColumnOption

@@ -68,7 +68,7 @@ def writing_standard_output() -> Iterator[None]:
 
 
 def save_figure(figure: "Figure", path: str) -> None:
-    from ..data.writing import atomically
+    from ..core.writing import atomically
 
     with atomically(path) as file:
         figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=130)

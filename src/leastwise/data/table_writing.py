@@ -9,8 +9,8 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from ..core.errors import OptionError
+from ..core.writing import atomically
 from .parallel import ordered_map
-from .writing import atomically
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "json", ".ndjson": "json", ".csv": "csv"}
 _FORMULA_START = r"^([=@\t\r]|[-+].*[^0-9.eE+-]|[-+].*[^eE][-+])"  # a spreadsheet would run it; a number is safe

@@ -32,7 +32,7 @@ from ..core.schema import (
     tuple_of,
     typed,
 )
-from ..data.writing import atomically
+from ..core.writing import atomically
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors, PrewhitenedErrors, Vcov, Wald
 from ..inference.generalised import GeneralisedGoodness

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from ..core.errors import DataError, OptionError
+from .errors import DataError, OptionError
 
 
 @contextmanager
