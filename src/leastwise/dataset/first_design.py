@@ -20,6 +20,7 @@ from ..formula.syntax import Constant, Items, Name, Node, children, is_call, wal
 from ..formula.terms import Formula, absorbed_in_products, mentioned, parse_formula, refuse_mistakes
 from ..formula.transforms import Learning, Summarise, Transform
 from ..formula.values import high
+from .cohorts import check_cohorts
 from .dataset import Dataset, no_rows
 from .lags import with_shifts
 from .options import RowOptions
@@ -96,7 +97,11 @@ def new_dataset(
     unlearnt = Dataset(source, Reader(replace(design, levels={}, doubts=doubts), options))
     with advising_subset():
         design = replace(design, state=_learn_state(unlearnt, head), doubts=doubts)
-        return Dataset(source, Reader(_with_levels(design, reader.frame(head)), options))
+        design = _with_levels(design, Reader(design, options).frame(head))
+        if design.staggered:
+            remarks = check_cohorts(Dataset(source, Reader(design, options)))
+            design = replace(design, doubts=(*design.doubts, *design.staggered.notes, *remarks))
+        return Dataset(source, Reader(design, options))
 
 
 def _is_coded_event(dataset: Dataset, head: Batch) -> bool:
@@ -232,6 +237,7 @@ def _learn_state(dataset: Dataset, head: Batch) -> State:
     """Learn the transforms' parameters. They share their passes, but one inside another has to finish first."""
     transforms = dataset.design.formula.transforms
     state = {text: transform for text, transform in transforms.items() if transform.ready}
+    state |= {text: transform for text, transform in dataset.design.state.items() if transform.chooses_rows}
     while len(state) < len(transforms):
         first = Evaluator(_first_frame(dataset, head), state)
         learners = {

@@ -21,6 +21,7 @@ from .functions import INVERSES, is_basis
 from .hypotheses import find_term
 from .random_terms import column_key, level_key
 from .special_terms import AbsorbedFactor, absorbed_key, lags_in_range
+from .staggered import Staggered
 from .syntax import Call, Name, Node, is_call, label_of, names_in
 from .terms import Formula
 from .values import high, numbers_of
@@ -233,6 +234,11 @@ class Design:
             return range(0)
         exogenous = self.terms[: len(self.formula.exogenous)]
         return range(1 + sum(term.width for term in exogenous), 1 + self.width)
+
+    @property
+    def staggered(self) -> Staggered | None:
+        """The cohorts and periods of a treatment that starts at different times, if the formula has one."""
+        return next((found for found in self.state.values() if isinstance(found, Staggered)), None)
 
     @lazy
     def instruments(self) -> tuple[Term, ...]:

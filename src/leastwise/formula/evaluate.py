@@ -5,20 +5,21 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import DataError
 from ..core.front import option, spelt
-from ..data.columns import CellError, Column, Dates, Labels, as_labels, is_missing
+from ..data.columns import CellError, Column, Dates, Labels, Periods, as_labels, is_missing
 from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, with_missing_level, without_category, without_impute
 from .comparison import Comparer
 from .frame import Frame
 from .functions import DATE_PARTS, ELEMENTWISE, EXTREMES, TRANSFORMS, date_part, is_basis
 from .parameters import read_time
+from .staggered import STAGGERED, Staggered, timing
 from .syntax import (
     COMPARISONS,
     LOGIC,
@@ -178,8 +179,9 @@ class Evaluator:
             return np.asarray(self.verdict(node) == UNKNOWN)
         if is_call(node, "impute"):
             return np.zeros(self.frame.size, bool)
-        missing = reduce(np.logical_or, map(self.missing, children(node)), np.zeros(self.frame.size, bool))
-        if isinstance(node, Call) and node.function == "cut":
+        needed = children(node)[1:] if is_call(node, STAGGERED) else children(node)  # no first period means never
+        missing = reduce(np.logical_or, map(self.missing, needed), np.zeros(self.frame.size, bool))
+        if is_call(node, "cut") or (is_call(node, STAGGERED) and str(node) in self.state):
             present = ~missing
             missing[present] = self.on(present, node).labels(node).codes < 0
         return missing
@@ -343,6 +345,8 @@ class Evaluator:
             return ELEMENTWISE[name](high(self._operand(argument)))
         if name in EXTREMES:
             return reduce(EXTREMES[name], (high(self.number_or_date(value)) for value in node.arguments))
+        if name == STAGGERED:
+            return cast(Staggered, self.transform(node)).labels(self.argument(node))
         if name in TRANSFORMS:
             return self._transformed(node)[0]
         return -self._operand(argument) if name == "-" else self._operand(argument)
@@ -358,6 +362,12 @@ class Evaluator:
         if call.function == "impute":
             values = self._with_gaps(call.arguments[0])
             return np.empty(0) if isinstance(values, Labels) else values
+        if call.function == STAGGERED:
+            start, period = call.arguments
+            first = self.value(start) if isinstance(start, Name) else self._with_gaps(start)
+            periods = self._in_doubles.value(period)
+            numbers = (high(self._as_numbers(node, value)) for node, value in ((start, first), (period, periods)))
+            return timing(*numbers, dated=isinstance(periods, Dates | Periods))
         return self.in_zone_for(call).numbers(call.arguments[0])
 
 

@@ -13,6 +13,7 @@ from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, LevelOrder, without_impute
 from .parameters import Misuse
 from .splines import BasisSpline, NaturalSpline
+from .staggered import STAGGERED, Staggered
 from .syntax import COMPARISONS, MEMBERSHIP, Call, Chain, Items, Name, Node, children, error_at, is_call, walk
 from .transforms import Centre, Impute, Polynomial, Scale, Transform
 from .values import FixedLabels, Value, WrongType, as_numbers, high
@@ -51,6 +52,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "center": Centre,
     "scale": Scale,
     "impute": Impute,
+    STAGGERED: Staggered,
 }
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -77,6 +79,7 @@ _FOREIGN = {
     "as.factor": _CATEGORY,
     "relevel": "For another reference level, write C(g, ref='b').",
     "cbind": "It can only be the whole response, as in cbind(k, n - k) ~ x.",
+    "sunab": "For treatment that starts at different times, write staggered(first_year, year).",
     "ln": "The natural logarithm is log(x).",
     "s": "For a smooth curve, write a spline of a chosen size, as in ns(x, 5).",
     "Error": "There are no error strata. Add blocks as a term, or cluster on them.",
@@ -182,7 +185,7 @@ def _check_call(call: Call, whole_term: bool) -> None:
         raise Misuse(f"{name}() can be used only in the formula.")
     if name == "impute" and not whole_term:
         raise Misuse("impute() has to be a term of its own. Put it outermost, as in impute(log(x)).")
-    if (name in ("offset", *CATEGORIES) or is_basis(call)) and not whole_term:
+    if (name in ("offset", STAGGERED, *CATEGORIES) or is_basis(call)) and not whole_term:
         raise Misuse(f"{name}() has to be a term of its own, on the right of '~'.")
     if any(isinstance(value, Items) for value in (call.arguments if name in EXTREMES else call.arguments[:1])):
         raise Misuse(_LIST_PLACES)

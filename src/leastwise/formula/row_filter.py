@@ -15,6 +15,7 @@ from .design import Design
 from .evaluate import FALSE, UNKNOWN, Evaluator
 from .frame import Frame, shown
 from .functions import is_learnt
+from .staggered import STAGGERED
 from .syntax import LOGIC, Call, Chain, Name, Node, children, is_call, names_in, walk
 
 
@@ -67,7 +68,7 @@ class RowFilter:
 
     def drop_undefined(self, frame: Frame) -> None:
         for node in self._deciding:
-            evaluator = Evaluator(frame, {})
+            evaluator = Evaluator(frame, self.design.state)
             missing = evaluator.missing(node)
             if self.refuses_outside and (missing.any() or is_call(node, "impute")):
                 for cut in (part for part in walk(node) if isinstance(part, Call) and part.function == "cut"):
@@ -80,7 +81,8 @@ def _outermost(nodes: Iterable[Node]) -> Iterator[Node]:
     """Joined conditions, cuts and imputes, and the columns outside any. What is learnt cannot decide on rows."""
     for node in nodes:
         decides = is_call(node, "cut") or (isinstance(node, Chain) and node.operator in LOGIC)
-        if isinstance(node, Name) or is_call(node, "impute") or (decides and not any(map(is_learnt, walk(node)))):
+        is_learning = any(map(is_learnt, walk(node)))
+        if isinstance(node, Name) or is_call(node, "impute", STAGGERED) or (decides and not is_learning):
             yield node
         else:
             yield from _outermost(children(node))

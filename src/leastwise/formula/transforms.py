@@ -37,6 +37,7 @@ class Transform(ABC):
     call: Call
 
     is_basis: ClassVar[bool] = False  # whether it may give several columns, and so has to be a whole term
+    chooses_rows: ClassVar[bool] = False  # whether what it learns leaves rows out, so that it is learnt only once
 
     @classmethod
     @abstractmethod
