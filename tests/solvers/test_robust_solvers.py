@@ -100,3 +100,15 @@ def test_raw_powers_of_a_year_fit_as_orthogonal_ones_do(loss):
     orthogonal = lw.fit("y ~ poly(t, 4)", data, loss=loss)
     close(raw.fitted, orthogonal.fitted, 0, 1e-9)
     close([raw.f, raw.coefficients[-1].t], [orthogonal.f, orthogonal.coefficients[-1].t], 1e-8)
+
+
+def test_a_plane_through_many_tied_rows_takes_few_simplex_steps(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 10))
+    y = np.round(random.normal(size=20_000))
+    steps = []
+    entering = quantile.Programme._entering
+    monkeypatch.setattr(quantile.Programme, "_entering", lambda *arguments: steps.append(1) or entering(*arguments))
+    fit = lw.fit(X, y, loss="absolute")
+    assert not fit.coef.any()
+    assert len(steps) < 100

@@ -31,6 +31,7 @@ _FLAT = 1e-6  # a slope is 0 if it is this share of a basis row's mass, or less,
 _LEAST_ROUNDING = 1e-14  # of the terms that a slope is summed from
 _MOST_ROUNDING = 1e-11
 _REFINEMENTS = 4
+_MANY_TIES = 5  # rows on a plane, for each coefficient
 _CLOSE_SHARE = 0.2  # of the rows, that a close start is unsure of
 
 FEW_ROWS = 10_000  # are solved for all at once
@@ -99,10 +100,15 @@ class Programme:
         return self.descend(q, self._near_minimum(q, start, close))
 
     def descend(self, q: float, basis: Array, highest: bool = False) -> Vertex:
-        """From a basis to the lowest minimum, or the highest. They differ unless the minimum is unique."""
+        """From a basis to the lowest minimum, or the highest. They differ unless the minimum is unique.
+
+        Among many tied rows, steps only sort out the ties, and hundreds are needed. The interior-point method does
+        that at once when it starts on their plane, so it is given one more turn there.
+        """
         rank = self.coordinates.rank
         height = np.r_[1.0, 1e-3 / np.sqrt(np.pi + np.arange(1, rank))]  # at the mean row; tilts settle what is left
         visited = set()
+        steps_among_ties = 0
         while True:
             inverse = np.linalg.inv(self.whitened[:, basis].T)  # column j raises the plane by 1 at basis row j alone
             vertex = self._vertex(basis, inverse)
@@ -113,6 +119,12 @@ class Programme:
             slopes, noise = self._edge_slopes(q, basis, inverse, sides)
             rise = np.outer([1, -1], height @ inverse)
             candidates = slopes < -noise
+            if candidates.any() and self._are_many(np.abs(raw) <= vertex.tolerance):
+                steps_among_ties += 1
+                if steps_among_ties == 2:
+                    basis = self._near_minimum(q, vertex.coef, close=False)
+                    visited.clear()
+                    continue
             if not candidates.any():
                 candidates = (slopes <= noise) & (rise > 0 if highest else rise < 0)
             key = np.sort(basis).tobytes()
@@ -177,7 +189,8 @@ class Programme:
         unit = self.masses.mean()
         masses = self.masses / unit
         response = raw / (np.abs(raw) @ masses / len(raw) or 1.0)
-        if tied.mean() > 0.1:
+        if self._are_many(tied):
+            close = False  # nearness says nothing of which ties matter
             response[tied] = uniform(self.block, seed=2)[tied] * (1.0 if tied.all() else 1e-3)
         whitened = self.whitened * masses
         target = (1 - q) * whitened.sum(axis=1) - np.array([q, q - 1]) @ self.outside[:, :-1] / unit
@@ -188,6 +201,9 @@ class Programme:
         else:
             coef = _interior_point(whitened, response * masses, target)
         return _independent_rows(self.whitened, np.abs(response - coef @ self.whitened))
+
+    def _are_many(self, tied: Array) -> bool:
+        return np.count_nonzero(tied) > _MANY_TIES * self.coordinates.rank
 
 
 def _independent_rows(whitened: Array, distances: Array) -> Array:
