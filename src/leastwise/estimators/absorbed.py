@@ -1,25 +1,21 @@
 """Absorbed fixed effects."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, ClassVar
 
-from ..core.errors import Note, Unsupported, counted
+from ..core.errors import Unsupported, counted
 from ..core.schema import FLAG, Kind, Record
 from ..dataset.absorbed_levels import only_estimable, without_singletons
 from ..dataset.absorbed_sample import gather_absorbed
 from ..dataset.dataset import Dataset
 from ..dataset.sample import Sample
 from ..formula.design import Design
-from ..formula.terms import SpecialTerm
 from ..inference.abilities import Ability
-from ..inference.covariance import Covariance
 from ..inference.goodness import NAN
 from ..inference.solution import Solution, State
 from ..model.effects import AbsorbedState, saved_effects
-from ..model.estimator import ESTIMATOR, Description, Estimator, Restriction, Tests
-from ..model.finding import Finding
-from ..model.link import Link
-from ..numerics.block import Rows
+from ..model.estimator import ESTIMATOR, Description, Estimator, Tests
 
 _NO_INTERVALS = (
     "The effects have no standard errors. Predict without intervals, or enter the factors as terms: C(column)."
@@ -29,6 +25,11 @@ _LOST = {
     Ability.PREDICTION_INTERVAL: _NO_INTERVALS,
     Ability.UPDATE: "It needs the old rows. Fit all rows again.",
 }
+
+
+def _of_inner(name: str) -> Any:
+    """A property or a method that absorbing leaves as the inner estimator has it."""
+    return property(attrgetter(f"inner.{name}"))
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,24 @@ class Absorbed(Estimator):
     inner: Estimator
     keep_singletons: bool = False
 
+    special_terms = _of_inner("special_terms")
+    link = _of_inner("link")
+    default_covariance = _of_inner("default_covariance")
+    safe_covariance = _of_inner("safe_covariance")
+    takes_events = _of_inner("takes_events")
+    makes_many_passes = _of_inner("makes_many_passes")
+    solve = _of_inner("solve")
+    restricted_fits = _of_inner("restricted_fits")
+    criterion = _of_inner("criterion")
+    statistic = _of_inner("statistic")
+    is_discrete = _of_inner("is_discrete")
+    own_tests = _of_inner("own_tests")
+    own_checks = _of_inner("own_checks")
+    saved_goodness = _of_inner("saved_goodness")
+
     @property
     def abilities(self) -> frozenset[Ability]:
         return self.inner.abilities.difference(_LOST)
-
-    @property
-    def special_terms(self) -> frozenset[SpecialTerm]:
-        return self.inner.special_terms
 
     @property
     def remedies(self) -> dict[Ability, str]:
@@ -57,49 +69,11 @@ class Absorbed(Estimator):
         return self.inner.refusal(ability) or super().refusal(ability)
 
     @property
-    def link(self) -> Link:
-        return self.inner.link
-
-    @property
-    def default_covariance(self) -> Covariance:
-        return self.inner.default_covariance
-
-    @property
-    def safe_covariance(self) -> Covariance | None:
-        return self.inner.safe_covariance
-
-    @property
-    def takes_events(self) -> bool:
-        return self.inner.takes_events
-
-    @property
-    def criterion(self) -> str:
-        return self.inner.criterion
-
-    @property
-    def statistic(self) -> str:
-        return self.inner.statistic
-
-    @property
-    def is_discrete(self) -> bool:
-        return self.inner.is_discrete
-
-    @property
     def direct(self) -> Estimator:
         return replace(self, inner=self.inner.direct)
 
-    @property
-    def makes_many_passes(self) -> bool:
-        return self.inner.makes_many_passes
-
     def sample(self, dataset: Dataset) -> Sample:
         return gather_absorbed(dataset, self.keep_singletons)
-
-    def solve(self, sample: Sample) -> Solution:
-        return self.inner.solve(sample)
-
-    def restricted_fits(self, solution: Solution, rows: Dataset) -> Restriction:
-        return self.inner.restricted_fits(solution, rows)
 
     def training_rows(self, dataset: Dataset, solution: Solution) -> Dataset:
         state = solution.state
@@ -134,14 +108,6 @@ class Absorbed(Estimator):
             "n_singletons": state.absorption.n_singletons,
         }
 
-    def own_tests(
-        self, design: Design, solution: Solution, covariance: Covariance, rows: Rows
-    ) -> tuple[Tests, list[Note]]:
-        return self.inner.own_tests(design, solution, covariance, rows)
-
-    def own_checks(self, design: Design, solution: Solution, covariance: Covariance, rows: Rows) -> dict[str, Finding]:
-        return self.inner.own_checks(design, solution, covariance, rows)
-
     def auxiliary_regressions(self, design: Design) -> dict[str, tuple[str, Estimator]]:
         inner = self.inner.auxiliary_regressions(design)
         return {name: (formula, replace(self, inner=estimator)) for name, (formula, estimator) in inner.items()}
@@ -151,7 +117,3 @@ class Absorbed(Estimator):
     @property
     def saved_state(self) -> Kind:
         return saved_effects(self.inner.saved_state)
-
-    @property
-    def saved_goodness(self) -> Kind:
-        return self.inner.saved_goodness

@@ -93,11 +93,6 @@ class State:
         """The estimates of those parameters, with intervals. They are printed with the fit, and are in its JSON."""
         return None
 
-    @property
-    def random_levels(self) -> Mapping[str, int]:
-        """How many levels each grouping of random effects has."""
-        return {}
-
     def random_covariance(self) -> Mapping[str, Array]:
         """For each grouping, the covariance of one level's effects."""
         return {}

@@ -22,6 +22,7 @@ from ...numerics.affine import residuals
 from ...numerics.block import Block, Rows
 from ...numerics.rank import column_span
 from ...numerics.types import Array
+from .state import state_of
 
 _MUNDLAK = "Mundlak's test"
 _TOO_FEW = Finding(_MUNDLAK, "undefined", "There are too few levels to compare the slopes within and between them.")
@@ -90,7 +91,7 @@ def unrelated_effects(estimator: Estimator, design: Design, solution: Solution, 
     formula = rewritten(replace(design.formula, random=(), absorbed=(factor,)), design.formula.terms)
     changes = {
         "cluster": factor.reads[0],
-        "errors": "cr2" if solution.state.random_levels[factor.name] < 50 else "cluster",
+        "errors": "cr2" if state_of(solution).random_levels[factor.name] < 50 else "cluster",
     }
     text = f"For the slopes within levels, fit {quoted(formula)} with {options(**changes)}."
     text += f" Leave out {spelt('reml=False', '--no-reml')}." * ("reml" in estimator.arguments())

@@ -11,14 +11,13 @@ from ...inference.solution import Solution
 from ...numerics.block import Block, Rows
 from ...numerics.keyed_sums import KeyedSums
 from ...numerics.types import Array
-from .state import MixedState
+from .state import state_of
 from .sums import sums_by_key
 
 
 class MixedClustered(GeneralisedClustered):
     def scores(self, solution: Solution, rows: Rows) -> tuple[Array, Array, Array]:
-        state = solution.state
-        assert isinstance(state, MixedState)
+        state = state_of(solution)
 
         def summarise(block: Block) -> tuple[KeyedSums, ...]:
             parts = state.decorrelated(solution.residuals(block))
@@ -42,8 +41,7 @@ class MixedClustered(GeneralisedClustered):
         return keys, sums[:-1].T.copy(), sums[-1]
 
     def leverages(self, solution: Solution, rows: Rows, keys: Array) -> Array:
-        state = solution.state
-        assert isinstance(state, MixedState)
+        state = state_of(solution)
         rank = len(solution.effects)
         step = max((1 << 22) // rank**2, 1)
 

@@ -23,7 +23,7 @@ from ...numerics.block import Rows
 from .checks import normal_effects, unrelated_effects
 from .clustered import MixedClustered
 from .fitting import solve_mixed
-from .state import SAVED_STATE
+from .state import SAVED_STATE, state_of
 from .sums import MixedSample, gather_mixed
 
 
@@ -92,7 +92,7 @@ class Mixed(Estimator):
         return solve_mixed(sample, self.reml)
 
     def describe(self, design: Design, solution: Solution, tests: Tests) -> Description:
-        groupings = (f"{name} ({counted(count, 'level')})" for name, count in solution.state.random_levels.items())
+        groupings = (f"{name} ({counted(count, 'level')})" for name, count in state_of(solution).random_levels.items())
         covariances = solution.state.random_covariance()
         deviations = {
             f"SD of {term} by {own.name}": math.sqrt(variance)
@@ -110,7 +110,7 @@ class Mixed(Estimator):
             "sigma": solution.goodness.sigma,
             "reml": self.reml,
             "parameters": cast(GeneralisedGoodness, solution.goodness).parameters,
-            "groupings": [{"name": name, "levels": count} for name, count in solution.state.random_levels.items()],
+            "groupings": [{"name": name, "levels": count} for name, count in state_of(solution).random_levels.items()],
             "random_covariance": solution.state.random_covariance(),
         }
 

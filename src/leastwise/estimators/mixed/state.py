@@ -18,7 +18,7 @@ from ...formula.design import Design, Grouping
 from ...formula.random_terms import level_key, random_columns
 from ...inference.dependence import Precision, PredictedEffects
 from ...inference.residuals import Residuals
-from ...inference.solution import State
+from ...inference.solution import Solution, State
 from ...inference.variance_parameters import VarianceParameters
 from ...model.saved import VARIANCE_PARAMETERS
 from ...numerics.absorption.levels import UNKNOWN, Levels, codes_of
@@ -310,6 +310,11 @@ class MixedState(State):
     def _elimination(self) -> Elimination:
         system = System([own.squares for own in self.groupings], self.pairs)
         return Elimination.of(system, [own.spectrum for own in self.groupings])
+
+
+def state_of(solution: Solution) -> MixedState:
+    assert isinstance(solution.state, MixedState)
+    return solution.state
 
 
 def _loaded_grouping(grouping: Grouping, levels: Sequence[Sequence[str]], order: Array, **others: Any) -> GroupingFit:
