@@ -4,8 +4,11 @@ from functools import reduce
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
+from support import close
 
+import leastwise as lw
 from leastwise import DataError
 from leastwise.data.columns import Dates, Labels, integers
 from leastwise.data.keys import Distinct, fingerprints, joint_fingerprints, spelt_out
@@ -90,3 +93,50 @@ def test_a_hash_that_two_keys_share_is_noticed():
     word = Labels.encode(["word"])
     with pytest.raises(DataError, match="same 64-bit hash"):
         codebook(word, fingerprints(word))
+
+
+def paired_rows():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": random.choice(["p", "p:1", "q"], 240), "b": random.choice(["1:2", "2", "10"], 240)})
+    rows = rows.assign(k=random.choice([2, 10, 30], 240), x=random.normal(size=240), y=random.normal(size=240))
+    rows["pair"] = rows.groupby(["a", "b"]).ngroup().mask(rows.index == 5)
+    rows["t"] = rows.groupby("pair").cumcount()
+    return rows.assign(b=rows.b.mask(rows.index == 5))
+
+
+@pytest.mark.parametrize("source", ["frame", "file", "dask"])
+def test_a_combined_key_is_each_combination_of_its_columns(source, tmp_path):
+    data = rows = paired_rows()
+    if source == "file":
+        data = tmp_path / "rows.csv"
+        rows.to_csv(data, index=False)
+    elif source == "dask":
+        data = pytest.importorskip("dask.dataframe").from_pandas(rows, 3)
+    expected = lw.fit("y ~ x", rows, cluster="pair")
+    fit = lw.fit("y ~ x", data, cluster="a:b")
+    assert fit.n == 239
+    close(fit.std_error, expected.std_error)
+    fit.save(tmp_path / "model.json")
+    close(
+        lw.load(tmp_path / "model.json").with_errors("cr2", data=data).std_error, expected.with_errors("cr2").std_error
+    )
+    close(lw.fit("y ~ x", data, subset="pair >= 0").with_errors(cluster="a:b").std_error, expected.std_error)
+    assert lw.fit_many("y ~ x", data, by="a:k").labels == lw.fit_many("y ~ x", data, by=["a", "k"]).labels
+
+
+def test_a_combined_key_is_a_panel_unit():
+    rows = paired_rows().dropna()
+    fit, expected = (lw.fit("y ~ lag(x)", rows, panel=unit, order="t") for unit in ("a:b", "pair"))
+    close(fit.coef, expected.coef)
+    close(fit.predict(rows), expected.predict(rows))
+    assert [one.verdict for one in fit.check()] == [one.verdict for one in expected.check()]
+
+
+def test_a_column_named_like_a_combined_key_wins():
+    rows = paired_rows()
+    rows["a:b"] = rows.k
+    close(lw.fit("y ~ x", rows, cluster="a:b").std_error, lw.fit("y ~ x", rows, cluster="k").std_error)
+    with pytest.raises(lw.DataError, match="no column 'c'"):
+        lw.fit("y ~ x", rows, cluster="a:c")
+    with pytest.raises(lw.DataError, match="not numbers"):
+        lw.fit("y ~ x", rows, weights="k:t")

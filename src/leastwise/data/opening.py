@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.errors import DataError, OptionError, missing_extra
 from .columns import MATRIX, RESPONSE, Array, shown
+from .combined_keys import with_combined_keys
 from .convert import library
 from .memory import Attached, LazyFrameSource, MemorySource, PandasSource
 from .options import File
@@ -150,10 +151,10 @@ def open_beside(data: Any, arrays: Mapping[str, Any], wanted: Collection[str], m
     if package == "pandas":
         _refuse_other_order(data, arrays)
     if package == "dask" and (matrix or is_table(data)):
-        return _open_dask(data, arrays, matrix)
+        return with_combined_keys(_open_dask(data, arrays, matrix), wanted)
     if matrix:
         return MemorySource({MATRIX: data, **_computed(arrays)})
-    return attach(open_source(data, wanted), arrays)
+    return attach(with_combined_keys(open_source(data, wanted), wanted), arrays)
 
 
 def attach(source: Source, arrays: Mapping[str, Any]) -> Source:

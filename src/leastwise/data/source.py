@@ -59,6 +59,7 @@ class Source(ABC):
     options: File | None = None  # how the user named those files, and how to read them
     auxiliary: frozenset[str] = frozenset()  # columns that are not variables, such as a saved index
     coded: frozenset[str] = frozenset()  # categories whose levels have numeric codes, which the role "number" gives
+    combined: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # the columns behind each key such as "a:b"
     key_sets: KeySets = NO_KEY_SETS
     distributed = False
     typed = True  # whether a column of text was meant as text
@@ -119,6 +120,7 @@ class Source(ABC):
         self.files = other.files
         self.auxiliary = other.auxiliary
         self.coded = other.coded
+        self.combined = dict(other.combined)
         self.key_sets = dict(other.key_sets)
         self.typed = other.typed
         self.missing = other.missing
@@ -163,9 +165,13 @@ class Source(ABC):
         advice = f"{hint} The columns are {listed(map(repr, own), 12)}.".lstrip()
         raise DataError.of(f"There is no column {name!r} in {self.title}", "", advice)
 
+    def parts(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Some names, with a and b in place of a combined key "a:b"."""
+        return tuple(part for name in names for part in self.combined.get(name, [name]))
+
     def others(self, names: Iterable[str]) -> list[str]:
         """The variables besides the named ones: what "." stands for in a formula."""
-        apart = {self.resolve(name) for name in names if self.has(name)} | self.auxiliary
+        apart = {self.resolve(name) for name in self.parts(names) if self.has(name)} | self.auxiliary
         return [name for name in self.names if name not in apart and not is_argument(name)]
 
     def batches(self, needs: Needs, most_rows: int) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from ..core.errors import DataError, Unsupported, counted, listed
 from ..core.front import option
 from ..data.columns import Batch
+from ..data.combined_keys import with_combined_keys
 from ..data.fingerprint import data_changed, unreadable
 from ..data.opening import attach
 from ..data.parallel import ordered_map, serial_blas
@@ -71,8 +72,8 @@ class Dataset:
         panel: str | None = None,
     ) -> "Dataset":
         """The same rows, with other columns for their clusters, their order, their folds and, if given, their units."""
-        source = attach(self.source, arrays)
         options = self.options.with_keys(clusters, order, folds, panel)
+        source = attach(with_combined_keys(self.source, options.keys), arrays)
         new = [name for name in options.keys if name in arrays or name not in self.reader.needs]
         for name in new:
             source.resolve(name)

@@ -80,7 +80,9 @@ class RowOptions:
         return parse_subset(self.weights) if self.weights and self.weights_are_expression else None
 
     def settled_by(self, source: Source) -> "RowOptions":
-        """The options, once the source has shown whether the weights are a column or an expression."""
+        """The options, once the source has shown whether the weights, and groups such as "a:b", are its columns."""
+        if self.by and (by := source.parts(self.by)) != self.by:
+            return replace(self, by=by).settled_by(source)
         if "pi" in (self.weights, self.frequency, self.variance_by, *self.keys, *self.by):
             source.resolve("pi")  # it is the constant only within an expression
         if self.weights is None or is_argument(self.weights) or self.weights_are_expression is not None:
