@@ -17,8 +17,9 @@ from ..numerics.absorption.cells import TableCount
 from ..numerics.block import Block
 from ..numerics.moments import Moments
 from ..numerics.types import Array
+from ..solvers.coordinate_descent import CoordinateDescent
 from ..solvers.driver import Solver
-from ..solvers.penalties import Penalty
+from ..solvers.penalties import ElasticNet, Penalty, is_smooth
 from . import notes
 from .effects import solve_within_effects
 from .minimisation import minimise
@@ -43,6 +44,16 @@ def with_response(block: Block, response: Array) -> Block:
     """The same rows with a working response."""
     low = {column: part for column, part in block.low.items() if column < block.width - 1}
     return replace(block, panels=[*block.predictor_panels, response], low=low)
+
+
+def response_alone(block: Block) -> Block:
+    """The rows of the model that has no columns."""
+    return replace(block, panels=[block.response], low={}, rounding=None)
+
+
+def step_solver(penalty: ElasticNet | None, start: Array | None = None) -> Solver | None:
+    """The solver of one step. It goes to all digits, since reweighting stops on how far a step moves."""
+    return None if is_smooth(penalty) else CoordinateDescent(start=None if start is None else start.tolist(), tol=1e-14)
 
 
 def _solve(sample: Sample, penalty: Penalty | None, solver: Solver | None) -> Solution:

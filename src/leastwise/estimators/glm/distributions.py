@@ -44,12 +44,11 @@ class Distribution(ABC):
         """For a weight and a dispersion of 1."""
 
     @abstractmethod
-    def variance_slope(self, mean: Array) -> Array | float:
-        """The derivative of the variance by the mean."""
+    def deviances(self, link: GlmLink, y: Array, eta: Array) -> Array:
+        """The unit deviances at a linear predictor; NaN where that gives a mean out of range."""
 
     @abstractmethod
-    def unit_deviance(self, y: Array, mean: Array) -> Array:
-        """Twice the log-likelihood that each row loses by not being its own mean, for a weight of 1."""
+    def derivatives(self, link: GlmLink, y: Array, eta: Array, expected: bool) -> Derivatives: ...
 
     def allows(self, y: Array) -> Array:
         """Which responses are in its range."""
@@ -67,8 +66,23 @@ class Distribution(ABC):
         """The log-likelihood, given the sum of the rows' `log_constants`."""
         return constant - deviance / 2 if self.has_likelihood else NAN
 
+
+class _PositiveMean(Distribution):
+    """The variance is a power of the mean, unless a subclass has another."""
+
+    power: float
+
+    @abstractmethod
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        """Twice the log-likelihood that each row loses by not being its own mean, for a weight of 1."""
+
+    def variance(self, mean: Array) -> Array:
+        return np.asarray(mean**self.power)
+
+    def variance_slope(self, mean: Array) -> Array:
+        return np.asarray(self.power * mean ** (self.power - 1))
+
     def deviances(self, link: GlmLink, y: Array, eta: Array) -> Array:
-        """The unit deviances at a linear predictor; NaN where that gives a mean out of range."""
         return self.unit_deviance(y, _positive_mean(link, eta))
 
     def derivatives(self, link: GlmLink, y: Array, eta: Array, expected: bool) -> Derivatives:
@@ -117,19 +131,13 @@ class Binomial(Distribution):
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
 
-    def variance_slope(self, mean: Array) -> Array:
-        return 1 - 2 * mean
-
-    def unit_deviance(self, y: Array, mean: Array) -> Array:
-        return 2 * (xlogy(y, y / mean) + xlogy(1 - y, (1 - y) / (1 - mean)))
-
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
 
     def bounds(self, y: Array) -> Array:
         return 1.0 * (y == 1) - (y == 0)
 
-    def log_constants(self, y: Array, weights: Array, trials: Array) -> Array | None:
+    def log_constants(self, y: Array, weights: Array, trials: Array) -> Array:
         ways = log_gamma(trials + 1) - log_gamma(trials * y + 1) - log_gamma(trials * (1 - y) + 1)
         return weights * (ways / trials + _negated_entropy(y))
 
@@ -163,7 +171,7 @@ class QuasiBinomial(Binomial):
 
 
 @dataclass(frozen=True)
-class Poisson(Distribution):
+class Poisson(_PositiveMean):
     """Counts, or any response that is not negative and whose variance grows with its mean."""
 
     name = "poisson"
@@ -172,12 +180,7 @@ class Poisson(Distribution):
     canonical_link = "log"
     free_dispersion: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
-
-    def variance(self, mean: Array) -> Array:
-        return mean
-
-    def variance_slope(self, mean: Array) -> float:
-        return 1.0
+    power = 1
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return 2 * (xlogy(y, y / mean) - (y - mean))
@@ -204,7 +207,7 @@ class QuasiPoisson(Poisson):
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Distribution):
+class NegativeBinomial(_PositiveMean):
     """Counts of variance μ + μ²/θ. With an infinite θ, which is where a fit starts, they are Poisson."""
 
     name = "negative-binomial"
@@ -254,7 +257,7 @@ def _digamma_less_log(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Tweedie(Distribution):
+class Tweedie(_PositiveMean):
     """A response whose variance is proportional to a power of its mean, for `family=`. The link is the logarithm.
 
     Args:
@@ -281,12 +284,6 @@ class Tweedie(Distribution):
     def support(self) -> str:  # type: ignore[override]
         return "0 or more" if self.power < 2 else "above 0"
 
-    def variance(self, mean: Array) -> Array:
-        return np.asarray(mean**self.power)
-
-    def variance_slope(self, mean: Array) -> Array:
-        return np.asarray(self.power * mean ** (self.power - 1))
-
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         ratio = y / mean
         first = ratio * _box_cox(np.where(y > 0, ratio, 1.0), 1 - self.power)
@@ -303,7 +300,7 @@ def _box_cox(values: Array, power: float) -> Array:
 
 
 @dataclass(frozen=True)
-class Gamma(Distribution):
+class Gamma(_PositiveMean):
     """A positive response whose standard deviation is proportional to its mean."""
 
     name = "gamma"
@@ -313,12 +310,7 @@ class Gamma(Distribution):
     support = "above 0"
     has_likelihood = True
     extra_parameters = 1
-
-    def variance(self, mean: Array) -> Array:
-        return mean**2
-
-    def variance_slope(self, mean: Array) -> Array:
-        return 2 * mean
+    power = 2
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return np.asarray(2 * ((y - mean) / mean - np.log(y / mean)))
@@ -338,7 +330,7 @@ class Gamma(Distribution):
 
 
 @dataclass(frozen=True)
-class Gaussian(Distribution):
+class Gaussian(_PositiveMean):
     """Errors of one variance about a positive mean. With the identity link it is least squares, and not fitted here."""
 
     name = "gaussian"
@@ -346,12 +338,7 @@ class Gaussian(Distribution):
     links = ("identity", "log", "inverse")
     has_likelihood = True
     extra_parameters = 1
-
-    def variance(self, mean: Array) -> Array:
-        return np.ones_like(mean)
-
-    def variance_slope(self, mean: Array) -> float:
-        return 0.0
+    power = 0
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return (y - mean) ** 2

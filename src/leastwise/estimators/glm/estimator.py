@@ -22,7 +22,6 @@ from ...inference.solution import Solution
 from ...model import notes
 from ...model.estimator import Description, Estimator, Restriction, Tests
 from ...model.penalty_path import PathSolver
-from ...numerics.rank import complement
 from ...numerics.types import Array
 from ...solvers.by_name import SOLVER
 from ...solvers.driver import Solver
@@ -32,13 +31,14 @@ from . import fitting, iterative
 from .distributions import Distribution, FamilyOption, NegativeBinomial, Tweedie, distribution_of
 from .likelihood import Likelihood
 from .links import LINKS, GlmLink
-from .newton import Newton, NoMaximum, Restricted, RestrictedFirth, point_of
+from .newton import FirthNewton, Newton, NoMaximum, point_of, restricted_deviances
 from .path import DeviancePath
 from .regression import Regressors
 from .state import (
     FAMILY,
     GOODNESS,
     LINK_NAME,
+    PENALTY_BIASES,
     InverseInformation,
     SafeByDefault,
     goodness_of,
@@ -116,7 +116,7 @@ class GeneralisedLinear(Estimator):
 
     @property
     def default_covariance(self) -> Covariance:
-        return NoErrors() if self._net else InverseInformation()
+        return NoErrors() if self._net else InverseInformation(known_dispersion=not self.family.free_dispersion)
 
     @property
     def safe_covariance(self) -> Covariance | None:
@@ -136,8 +136,7 @@ class GeneralisedLinear(Estimator):
             Ability.UPDATE: "It needs the old rows. Fit all rows again.",
             Ability.RATIOS: "They need the logit, log or cloglog link. For differences of means, use slopes.",
         }
-        biased = "A penalty biases the estimates toward 0. Fit with no penalty for that."
-        return remedies | dict.fromkeys([*_INFERENCE, Ability.INFLUENCE], biased)
+        return remedies | dict.fromkeys([*_INFERENCE, Ability.INFLUENCE], PENALTY_BIASES)
 
     @property
     def _kind(self) -> str:
@@ -171,19 +170,13 @@ class GeneralisedLinear(Estimator):
             raise DataError(f"The weights are too far from 1 in size for a {self.family.name} fit. Rescale them.")
         try:
             with serial_blas() if sample.design.width < _WIDE else nullcontext():
-                found = self._maximise(sample)
+                found = fitting.maximum_of(fitting.Setting.of(sample, self.family, self.link, self.penalty))
+                if isinstance(self.family, NegativeBinomial):
+                    found = fitting.with_theta(found)
                 solution = fitting.solution_of(found)
         except NoMaximum:
             raise self._no_maximum() from None
         return found.setting, replace(solution, notes=(*solution.notes, *self._notes(sample.design, solution)))
-
-    def _maximise(self, sample: Sample) -> fitting.Found:
-        if self._net:
-            return fitting.penalised(sample, self.family, self.link, self._net)
-        if self._is_firth:
-            return fitting.bias_reduced(sample, self.family, self.link)
-        found = fitting.maximum_likelihood(sample, self.family, self.link)
-        return fitting.with_theta(found) if isinstance(self.family, NegativeBinomial) else found
 
     def _no_maximum(self) -> DataError:
         cause = "Some terms may nearly predict the response, or a few rows be far from the rest: look at those."
@@ -198,7 +191,7 @@ class GeneralisedLinear(Estimator):
         state = state_of(solution)
         exact = bool(solution.moments and solution.moments.exact)
         regressors = Regressors(intercept=rows.design.intercept, exact=exact, levels=point_of(solution).levels)
-        newton = Newton(
+        newton = (FirthNewton if self._is_firth else Newton)(
             rows=fitting.for_passes(rows, solution.profile.n, regressors),
             likelihood=state.likelihood,
             regressors=regressors,
@@ -206,19 +199,9 @@ class GeneralisedLinear(Estimator):
             mean=state.responses.mean,
         )
         aliases = regressors.regress(newton.rows).factor.aliases
-        kind = RestrictedFirth if self._is_firth else Restricted
-
-        def least_deviance(weights: Array, values: Array) -> tuple[float, int]:
-            along_aliases = aliases @ weights.T
-            if along_aliases.any():
-                estimable = complement(along_aliases[along_aliases.any(axis=1)])
-                weights, values = estimable @ weights, estimable @ values
-            try:
-                return fitting.recast(newton, kind, weights=weights, values=values).least_objective(), len(values)
-            except NoMaximum:
-                return math.nan, len(values)
-
-        return least_deviance
+        return restricted_deviances(
+            aliases, lambda weights, values: replace(newton, restriction=(weights, values)).least_objective()
+        )
 
     @property
     def path_solver(self) -> Callable[..., PathSolver]:
@@ -280,7 +263,6 @@ class GeneralisedLinear(Estimator):
         return f"{design.response} is {'1' if design.roles.get(design.formula.response.name) == 'number' else 'true'}"
 
     def statistics(self, design: Design, solution: Solution, tests: Tests) -> Record:
-        goodness = goodness_of(solution)
         state = state_of(solution)
         return {
             "family": self.family.name,
@@ -288,13 +270,7 @@ class GeneralisedLinear(Estimator):
             "link": self.link_name,
             "event": design.levels[CLASSES][1] if CLASSES in design.levels else None,
             "penalty": PENALTY.write(self.penalty) if self.penalty else None,
-            "deviance": goodness.deviance,
-            "null_deviance": goodness.null_deviance,
-            "total_loss": goodness.deviance,
-            "pseudo_r_squared": goodness.pseudo_r_squared,
-            "dispersion": goodness.dispersion,
-            "known_dispersion": not self.family.free_dispersion,
-            "parameters": goodness.parameters,
+            **goodness_of(solution).statistics(known_dispersion=not self.family.free_dispersion),
             "theta": theta_of(state.likelihood.distribution),
             "n_separated": state.n_separated,
         }

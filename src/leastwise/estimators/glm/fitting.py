@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,23 +18,21 @@ from ...model import notes
 from ...model.absorption import CODES, LevelCoder
 from ...model.effects import AbsorbedState
 from ...model.objective import Objective
-from ...model.weighted import solve_weighted
+from ...model.weighted import response_alone, solve_weighted
 from ...numerics.block import Block, Rows
 from ...numerics.factor import Factor
 from ...numerics.types import Array
-from ...solvers.penalties import ElasticNet
+from ...solvers.penalties import ElasticNet, Firth
 from ...solvers.robust.coordinates import Coordinates
 from .distributions import Distribution, NegativeBinomial
-from .likelihood import Likelihood, Responses, log_constant, response_alone
+from .likelihood import Likelihood, Responses, log_constant
 from .links import GlmLink
-from .newton import TOLERANCE, FirthNewton, Maximum, Newton, NoMaximum, PenalisedNewton, Step
+from .newton import TOLERANCE, FirthNewton, Newton, NoMaximum, PenalisedNewton, Step
 from .quick_effects import approach
 from .quick_start import quick_start
 from .regression import Point, Regressors, mapped
 from .separation import Separation, separation_along, without_constant_levels
 from .state import DevianceGoodness, GlmState
-
-N = TypeVar("N", bound=Newton)
 
 _BLOCK_ROWS = 50_000  # these passes have many small steps for each block, which so many rows spread thin
 _MOST_BATCHES = 8  # in one block
@@ -49,16 +47,20 @@ class Setting:
     """A sample made ready for the passes of a fit."""
 
     sample: Sample
+    penalty: ElasticNet | Firth | None
     responses: Responses
-    newton: Newton
+    newton: Newton  # of the kind that the penalty calls for
     factor: Factor | None  # of least squares, which finds the dependent columns; None if it has not been taken
     centred: bool  # whether the columns and effects span a constant
 
     @staticmethod
-    def of(sample: Sample, distribution: Distribution, link: GlmLink, penalised: bool = False) -> "Setting":
+    def of(sample: Sample, distribution: Distribution, link: GlmLink, penalty: ElasticNet | Firth | None) -> "Setting":
         factor = None
         centred = sample.design.intercept or isinstance(sample, AbsorbedSample)
-        if not (penalised or isinstance(sample, AbsorbedSample)):
+        method: Callable[..., Newton] = FirthNewton if penalty else Newton
+        if isinstance(penalty, ElasticNet):
+            method = partial(PenalisedNewton, sample=sample, penalty=penalty)
+        elif not isinstance(sample, AbsorbedSample):
             objective = Objective.of(sample)
             sample, factor, centred = objective.sample, objective.factor, objective.centred
         assert sample.dataset
@@ -70,14 +72,16 @@ class Setting:
             dataset = replace(dataset, complete=True)
         rows = HeldBlocks([sample.block]) if sample.block else for_passes(dataset, sample.profile.n, regressors)
         responses = Responses.of(rows, dataset, distribution)
-        newton = Newton(
+        newton = method(
             rows=rows,
             likelihood=Likelihood(distribution, link, link.unit(responses.mean)),
             regressors=regressors,
             profile=sample.profile,
             mean=responses.mean,
         )
-        return Setting(sample=sample, responses=responses, newton=newton, factor=factor, centred=centred)
+        return Setting(
+            sample=sample, penalty=penalty, responses=responses, newton=newton, factor=factor, centred=centred
+        )
 
     @lazy
     def level(self) -> float:
@@ -98,7 +102,9 @@ class Setting:
         remaining = without_constant_levels(sample, self.newton.rows, likelihood, positions)
         if remaining is None:
             raise _all_separated(sample)
-        return self if remaining is sample else Setting.of(remaining, likelihood.distribution, likelihood.link)
+        if remaining is sample:
+            return self
+        return Setting.of(remaining, likelihood.distribution, likelihood.link, self.penalty)
 
 
 def _all_separated(sample: Sample) -> DataError:
@@ -118,90 +124,89 @@ def for_passes(dataset: Dataset, n: int, regressors: Regressors) -> Rows:
     return held_if_few(rows, 0 if lies_ready else n)  # such blocks are views of the data, and take no room
 
 
-def recast(newton: Newton, kind: type[N], **more: Any) -> N:
-    """The same rows and likelihood, for another kind of Newton's method."""
-    return kind(**{field.name: getattr(newton, field.name) for field in fields(Newton)}, **more)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Found:
     """The maximum on the rows that are not separated."""
 
-    setting: Setting
-    newton: Newton  # on those rows, and with any θ as estimated
-    maximum: Maximum | None  # None if all rows are separated
-    separations: tuple[Separation, ...] = ()
+    whole: Setting
+    setting: Setting  # the same, unless separated rows have left a sample with absorbed effects
+    newton: Newton  # on the rows that are not separated, and with any θ as estimated
+    last: Step | None  # None if all rows are separated
+    separations: tuple[Separation, ...]
     positions: Array | None = None  # as in `State.separated_rows`
-    n_separated: int = 0
-    aliased: Array  # the slots that depend on others in all rows
+
+    @property
+    def n_separated(self) -> int:
+        whole, left = self.whole.sample, self.setting.sample
+        if isinstance(whole, AbsorbedSample) and isinstance(left, AbsorbedSample):
+            return whole.profile.n + whole.n_singletons - left.profile.n - left.n_singletons
+        return sum(separation.observations for separation in self.separations)
+
+    @lazy
+    def aliased(self) -> Array:
+        """The slots that depend on others in all rows."""
+        newton = self.whole.newton
+        return (self.whole.factor or newton.regressors.regress(newton.rows).factor).aliased
 
 
-def maximum_likelihood(sample: Sample, distribution: Distribution, link: GlmLink) -> Found:
-    setting = Setting.of(sample, distribution, link)
-    if isinstance(sample, AbsorbedSample):
+def maximum_of(setting: Setting) -> Found:
+    """The rows of each separation are set aside, and the steps start again on the others. No penalty leaves any."""
+    if isinstance(setting.sample, AbsorbedSample):
         return _with_effects(setting)
-    assert setting.factor
     newton = setting.newton
+    if setting.penalty:
+        outcome = newton.maximise()
+    else:
+        assert setting.factor
+        n_rows = newton.rows.reduce(lambda block: block.size) if setting.sample.options.frequency else newton.profile.n
+        outcome = newton.maximise(quick_start(newton, setting.factor, n_rows), rank=len(setting.factor.columns))
     separations: list[Separation] = []
-    n_rows = newton.rows.reduce(lambda block: block.size) if sample.options.frequency else sample.profile.n
-    outcome = newton.maximise(quick_start(newton, setting.factor, n_rows), rank=len(setting.factor.columns))
     while isinstance(outcome, Separation):
         separations.append(outcome)
         if outcome.is_complete:
             break
         newton = newton.without(outcome)
         outcome = newton.maximise()
-    return Found(
-        setting=setting,
-        newton=newton,
-        maximum=outcome if isinstance(outcome, Maximum) else None,
-        separations=tuple(separations),
-        n_separated=sum(separation.observations for separation in separations),
-        aliased=setting.factor.aliased,
-    )
+    last = outcome if isinstance(outcome, Step) else None
+    return Found(whole=setting, setting=setting, newton=newton, last=last, separations=tuple(separations))
 
 
 def _with_effects(whole: Setting) -> Found:
     setting = whole.without_constant_levels()
     positions = _NO_POSITIONS
     separations: list[Separation] = []
-    outcome = _maximum_with_effects(setting)
-    while isinstance(outcome, Separation):
+    while isinstance(outcome := _maximum_with_effects(setting), Separation):
         if outcome.is_complete:
             raise _all_separated(whole.sample)
         separations.append(outcome)
         positions = np.union1d(positions, _positions_of(outcome, setting.newton.rows))
         setting = setting.without_constant_levels(positions)
-        outcome = _maximum_with_effects(setting)
-    assert outcome.last.solution and outcome.last.solution.factor
-    aliased = outcome.last.solution.factor.aliased
-    if len(aliased) and setting is not whole:
-        aliased = whole.newton.regressors.regress(whole.newton.rows).factor.aliased
     return Found(
+        whole=whole,
         setting=setting,
         newton=setting.newton,
-        maximum=outcome,
+        last=outcome,
         separations=tuple(separations),
         positions=None if setting is whole else positions,
-        n_separated=_count_separated(whole.sample, setting.sample),
-        aliased=aliased,
     )
 
 
-def _maximum_with_effects(setting: Setting) -> Maximum | Separation:
+def _maximum_with_effects(setting: Setting) -> Step | Separation:
     """Its last step is a whole solution. If that confirms where the quick steps stopped, no other is needed."""
     newton = setting.newton
     sample = setting.sample
+    if setting.penalty:
+        return newton.maximise()
     quick = approach(newton)
     if quick and quick.creeps:
         if found := separation_along(quick.change, newton.rows, newton.likelihood, newton.regressors):
             return found
     elif quick and (step := _whole_step(sample, newton, quick.point)).size <= TOLERANCE:
-        return Maximum(last=step, steps=quick.steps + 1)
+        return replace(step, count=quick.steps + 1)
     outcome = newton.maximise(quick.point if quick else None)
     if isinstance(outcome, Separation):
         return outcome
-    return replace(outcome, last=_whole_step(sample, newton, outcome.last.target))
+    return replace(_whole_step(sample, newton, outcome.target), count=outcome.count)
 
 
 def _whole_step(sample: Sample, newton: Newton, point: Point) -> Step:
@@ -241,60 +246,27 @@ def _positions_of(separation: Separation, rows: Rows) -> Array:
     return np.concatenate(rows.reduce(lambda block: [block.rows[separation.sides(block) != 0]]))
 
 
-def _count_separated(whole: Sample, remaining: Sample) -> int:
-    if not (isinstance(whole, AbsorbedSample) and isinstance(remaining, AbsorbedSample)):
-        return 0
-    return whole.profile.n + whole.n_singletons - remaining.profile.n - remaining.n_singletons
-
-
-def bias_reduced(sample: Sample, distribution: Distribution, link: GlmLink) -> Found:
-    setting = Setting.of(sample, distribution, link)
-    assert setting.factor
-    newton = recast(setting.newton, FirthNewton)
-    return Found(setting=setting, newton=newton, maximum=_finite(newton), aliased=setting.factor.aliased)
-
-
-def penalised(sample: Sample, distribution: Distribution, link: GlmLink, penalty: ElasticNet) -> Found:
-    whole = Setting.of(sample, distribution, link, penalised=True)
-    setting = whole.without_constant_levels()
-    newton = recast(setting.newton, PenalisedNewton, sample=setting.sample, penalty=penalty)
-    return Found(
-        setting=setting,
-        newton=newton,
-        maximum=_finite(newton),
-        positions=None if setting is whole else _NO_POSITIONS,
-        n_separated=_count_separated(whole.sample, setting.sample),
-        aliased=_NO_POSITIONS,
-    )
-
-
-def _finite(newton: Newton, start: Point | None = None) -> Maximum:
-    """The maximum of a problem that has no separation."""
-    outcome = newton.maximise(start)
-    if isinstance(outcome, Separation):
-        raise NoMaximum
-    return outcome
-
-
 def with_theta(found: Found) -> Found:
     """From a Poisson fit to the negative binomial one, by the root of the profile likelihood's score for log θ."""
     from scipy.optimize import brentq
 
-    poisson = found.maximum
-    if poisson is None or _excess_variance(found.newton, poisson.last.target) <= 0:
+    poisson = found.last
+    if poisson is None or _excess_variance(found.newton, poisson.target) <= 0:
         return found
     latest = found
 
     def score(log_theta: float) -> float:
         nonlocal latest
-        assert latest.maximum
+        assert latest.last
         distribution = NegativeBinomial(math.exp(log_theta))
         newton = replace(found.newton, likelihood=replace(found.newton.likelihood, distribution=distribution))
-        maximum = _finite(newton, latest.maximum.last.target)
-        latest = replace(found, newton=newton, maximum=replace(maximum, steps=maximum.steps + latest.maximum.steps))
-        return _sum_over_means(newton, maximum.last.target, distribution.theta_scores)
+        last = newton.maximise(latest.last.target)
+        if isinstance(last, Separation):
+            raise NoMaximum
+        latest = replace(found, newton=newton, last=replace(last, count=last.count + latest.last.count))
+        return _sum_over_means(newton, last.target, distribution.theta_scores)
 
-    start = poisson.last.target
+    start = poisson.target
     near = math.log(
         _sum_over_means(found.newton, start, lambda y, mean: mean**2) / _excess_variance(found.newton, start)
     )
@@ -327,12 +299,12 @@ def _sum_over_means(newton: Newton, point: Point, values: Callable[[Array, Array
 def solution_of(found: Found) -> Solution:
     """The solution, with the notes on its columns."""
     sample = found.setting.sample
-    if found.maximum is None:
+    if found.last is None:
         solution = _without_estimates(found)
         deviance = pearson = 0.0
     else:
-        _refuse_edge(found.newton, found.maximum.last.target)
-        last = _with_expected_information(found, found.maximum.last)
+        _refuse_edge(found.newton, found.last.target)
+        last = _with_expected_information(found, found.last)
         solution = _last_regression(found, last)
         deviance, pearson = last.deviance, last.pearson
     state = _state(found, solution)
@@ -348,7 +320,7 @@ def solution_of(found: Found) -> Solution:
         solution,
         goodness=goodness,
         profile=sample.profile,
-        convergence=Convergence("direct", found.maximum.steps if found.maximum else 0, converged=True),
+        convergence=Convergence("direct", found.last.count if found.last else 0, converged=True),
         history=None,
         state=solution.state.around(state),
         notes=tuple(remarks),
@@ -358,7 +330,7 @@ def solution_of(found: Found) -> Solution:
 def _with_expected_information(found: Found, last: Step) -> Step:
     newton = found.newton
     sample = found.setting.sample
-    if isinstance(sample, AbsorbedSample) and not isinstance(newton, PenalisedNewton):
+    if isinstance(sample, AbsorbedSample) and not found.setting.penalty:
         return last if last.solution else _whole_step(sample, newton, last.target)
     if newton.likelihood.is_canonical:
         return last
@@ -378,13 +350,12 @@ def _last_regression(found: Found, last: Step) -> Solution:
         return last.solution
     assert last.regression
     moments, factor = last.regression.moments, last.regression.factor
-    effects = Coordinates.of(moments, factor).effects(point.coef)
     solution = Solution(
         coef=point.coef,
         goodness=_plain_goodness(moments.n, len(factor.columns)),
         profile=sample.profile,
         moments=moments,
-        factor=replace(factor, coef=point.coef, effects=effects),
+        factor=Coordinates.of(moments, factor).factor_at(point.coef),
     )
     return replace(solution, notes=tuple(notes.on_solution(sample.design, solution)))
 
@@ -433,7 +404,7 @@ def _state(found: Found, solution: Solution) -> GlmState:
     factor = solution.unpenalised_factor
     slots = solution.coef.shape[1]
     infinite = _NO_POSITIONS
-    if factor and found.n_separated:
+    if factor and len(factor.aliased) and found.n_separated:
         infinite = np.flatnonzero(factor.aliases[~np.isin(factor.aliased, found.aliased)].any(axis=0))
     separations = found.separations if len(infinite) else ()
     return GlmState(
@@ -484,12 +455,12 @@ def _null_deviance(setting: Setting, likelihood: Likelihood) -> float:
     has_closed_form = not setting.sample.design.formula.offsets and setting.sample.profile.limits[0, -1] >= 0
     if setting.centred and not has_closed_form:
         profile = replace(newton.profile, mean=newton.profile.mean[-1:], limits=newton.profile.limits[:, -1:])
-        constant = replace(
-            newton,
+        constant = Newton(
             rows=mapped(newton.rows, response_alone),
             likelihood=likelihood,
             regressors=Regressors(intercept=True, exact=newton.regressors.exact),
             profile=profile,
+            mean=newton.mean,
         )
         try:
             return constant.least_objective()

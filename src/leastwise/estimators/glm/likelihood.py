@@ -1,6 +1,6 @@
 """The likelihood of some rows: what their responses are like, and its value and derivatives at a linear predictor."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -191,8 +191,3 @@ def log_constant(rows: Rows, distribution: Distribution) -> float:
         return 0.0 if constants is None else block.total(constants)
 
     return rows.reduce(summarise)
-
-
-def response_alone(block: Block) -> Block:
-    """The rows of the model that has no columns."""
-    return replace(block, panels=[block.response], low={}, rounding=None)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...model.link import Link
+from ...model.link import Identity, Link
 from ...numerics.types import Array
 
 _FAR = 700.0  # beyond this, an exponential leaves the range of doubles
@@ -164,18 +164,11 @@ class Log(GlmLink):
         return np.ones_like(eta), 1 / np.expm1(-eta)
 
 
-class Linear(GlmLink):
+class Linear(Identity, GlmLink):
     name = "identity"
-    is_linear = True
 
     def predictor(self, mean: Array) -> Array:
         return mean
-
-    def mean(self, eta: Array) -> Array:
-        return eta
-
-    def slope(self, eta: Array) -> Array:
-        return np.ones_like(eta)
 
     def bend(self, eta: Array) -> float:
         return 0.0

@@ -1,6 +1,5 @@
 """The estimator of multinomial logistic regression: its claims, its state, its errors and what it says of its fits."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn
 
@@ -19,7 +18,7 @@ from ...formula.by_class import ClassDesign
 from ...formula.design import CLASSES, Design
 from ...inference.abilities import Ability
 from ...inference.clustered import Clustered
-from ...inference.covariance import Covariance, Errors, NoErrors, Vcov, no_errors
+from ...inference.covariance import Covariance, NoErrors, Vcov
 from ...inference.goodness import NAN, Goodness
 from ...inference.residuals import Residuals
 from ...inference.solution import Convergence, Solution, State
@@ -33,15 +32,14 @@ from ...numerics.double import widen
 from ...numerics.factor import Factor
 from ...numerics.kernels.buffers import shifted
 from ...numerics.moments import Profile
-from ...numerics.rank import complement
 from ...numerics.types import Array
 from ...solvers.penalties import PENALTY, ElasticNet, Firth, penalty_heading
 from .fitting import for_passes
 from .links import LINKS, GlmLink
-from .newton import NoMaximum
+from .newton import NoMaximum, restricted_deviances
 from .regression import Regressors
 from .softmax import Softmax, indicators, penalised_maximum
-from .state import GOODNESS, DevianceGoodness, goodness_of
+from .state import GOODNESS, PENALTY_BIASES, DevianceGoodness, InverseInformation, goodness_of
 
 _ALWAYS = frozenset({Ability.WEIGHTS, Ability.FREQUENCIES, Ability.CLASSES, Ability.SAVING})
 _INFERENCE = frozenset({Ability.TESTS, Ability.SCORES, Ability.RATIOS, Ability.LIKELIHOOD, Ability.LIKELIHOOD_RATIO})
@@ -85,13 +83,6 @@ class _ClassResiduals(Residuals):
         excess = (indicators(block, len(table)) - chances)[1:] * self.weights
         products = (shifted(block, np.zeros(block.width))[:-1, None] * excess).reshape(-1, block.size)
         return np.asarray(root.T @ products[len(products) - len(root) :])
-
-
-class _InverseInformation(Covariance):
-    kind = "classical"
-
-    def estimate(self, solution: Solution, rows: Rows) -> Vcov:
-        return Vcov(errors=Errors(self.kind, math.inf), variance=1.0) if solution.goodness.n else no_errors(solution)
 
 
 @dataclass(frozen=True)
@@ -142,7 +133,7 @@ class Multinomial(Estimator):
 
     @property
     def default_covariance(self) -> Covariance:
-        return NoErrors() if self.penalty else _InverseInformation()
+        return NoErrors() if self.penalty else InverseInformation()
 
     def own_covariance(self, errors: str | None, clusters: tuple[str, ...]) -> Covariance | None:
         is_plain = clusters and str(errors).lower() in ("none", "cluster")
@@ -154,9 +145,8 @@ class Multinomial(Estimator):
 
     @property
     def remedies(self) -> dict[Ability, str]:
-        biased = "A penalty biases the estimates toward 0. Fit with no penalty for that."
         leverage = f"Use {options(errors='hc1')}, or {option('cluster')} alone."
-        return {Ability.LEVERAGE: leverage, **dict.fromkeys(_INFERENCE, biased)}
+        return {Ability.LEVERAGE: leverage, **dict.fromkeys(_INFERENCE, PENALTY_BIASES)}
 
     def refusal(self, ability: Ability) -> Unsupported | None:
         if ability is not Ability.PREDICTION:
@@ -260,18 +250,7 @@ class Multinomial(Estimator):
         plain = regressors.regress(held)
         classes = len(solution.state.classes)
         softmax = _softmax(held, plain.factor, Profile.of_moments(plain.moments), classes, rows.design.intercept)
-
-        def least_deviance(weights: Array, values: Array) -> tuple[float, int]:
-            along_aliases = softmax.aliases @ weights.T
-            if along_aliases.any():
-                estimable = complement(along_aliases[along_aliases.any(axis=1)])
-                weights, values = estimable @ weights, estimable @ values
-            try:
-                return softmax.maximise(weights, values).deviance, len(values)
-            except NoMaximum:
-                return NAN, len(values)
-
-        return least_deviance
+        return restricted_deviances(softmax.aliases, lambda weights, values: softmax.maximise(weights, values).deviance)
 
     @property
     def direct(self) -> Estimator:
@@ -308,13 +287,7 @@ class Multinomial(Estimator):
             "family": self.name,
             "link": "logit",
             "classes": list(solution.state.classes),
-            "deviance": goodness.deviance,
-            "null_deviance": goodness.null_deviance,
-            "total_loss": goodness.deviance,
-            "pseudo_r_squared": goodness.pseudo_r_squared,
-            "dispersion": 1.0,
-            "known_dispersion": True,
-            "parameters": goodness.parameters,
+            **goodness.statistics(known_dispersion=True),
             "theta": NAN,
             "n_separated": solution.profile.n - goodness.n,
         }

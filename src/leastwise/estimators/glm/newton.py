@@ -5,7 +5,7 @@ regression is a share of its step, and so vanishes with it. A step that raises t
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,15 +18,17 @@ from ...dataset.sample import Sample
 from ...formula.design import observed_response
 from ...inference.solution import Solution
 from ...model.effects import AbsorbedState
+from ...model.estimator import Restriction
 from ...model.objective import scaled_problem
-from ...model.weighted import solve_weighted
-from ...numerics.affine import Whitener
+from ...model.weighted import solve_weighted, step_solver
 from ...numerics.block import Block, Rows
 from ...numerics.moments import Profile
+from ...numerics.rank import complement
 from ...numerics.types import Array
 from ...solvers.coordinate_descent import CoordinateDescent
 from ...solvers.penalties import ElasticNet, is_smooth
 from ...solvers.problem import Problem
+from ...solvers.robust.coordinates import Coordinates
 from .likelihood import FittedRows, Likelihood
 from .regression import Point, Regression, Regressors, Summary, mapped, selected
 from .separation import Separation, separation_along
@@ -55,6 +57,7 @@ class Step:
     size: float  # of the change, in units of the link
     regression: Regression | None = None  # behind the change; None under an elastic net
     solution: Solution | None = None  # behind it there
+    count: int = 1  # of the steps that reached a maximum, if this is their last
 
     @property
     def target(self) -> Point:
@@ -63,12 +66,6 @@ class Step:
     @property
     def rank(self) -> int:
         return len(self.regression.factor.columns) if self.regression else 0
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Maximum:
-    last: Step
-    steps: int
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,15 +80,19 @@ class Newton:
     regressors: Regressors
     profile: Profile  # of the columns as they are read
     mean: float  # of the responses
+    restriction: tuple[Array, Array] | None = None  # weights and values, if weights·coef has to equal those
 
-    def maximise(self, start: Point | None = None, rank: int = 0) -> Maximum | Separation:
-        """`rank` is that of the columns. Weights that vanish can hide one of them, and that is no convergence."""
+    def maximise(self, start: Point | None = None, rank: int = 0) -> Step | Separation:
+        """The last step, or a separation that the steps ran into.
+
+        `rank` is that of the columns. Weights that vanish can hide one of them, and that is no convergence.
+        """
         if start:
             with suppress(NoMaximum):  # a poor start may lie where the weights have vanished
                 return self._maximise(start, rank)
         return self._maximise(None, rank)
 
-    def _maximise(self, start: Point | None, rank: int) -> Maximum | Separation:
+    def _maximise(self, start: Point | None, rank: int) -> Step | Separation:
         previous = math.inf
         for count, step in enumerate(islice(self.steps(start), self.most_steps), start=1):
             rank = max(rank, step.rank)
@@ -99,7 +100,7 @@ class Newton:
             if step.size <= TOLERANCE * (1 - rate) or previous <= step.size < _FLOOR:
                 if step.rank < rank:
                     break
-                return Maximum(last=step, steps=count)
+                return replace(step, count=count)
             if self.seeks_separation and count > _PATIENCE and rate > 0.3 and step.size > _FLOOR:
                 for direction in (step.change, step.origin):
                     if found := separation_along(direction, self.rows, self.likelihood, self.regressors):
@@ -160,14 +161,15 @@ class Newton:
         )
 
     def _solve(self, regression: Regression, is_step: bool) -> Point:
-        return regression.point()
+        if self.restriction is None:
+            return regression.point()
+        weights, values = self.restriction
+        return regression.restricted(weights, values * (not is_step))
 
     def _start(self, own_share: float) -> Point:
         """The regression of means that lie between the overall one and each row's own response."""
-        return self._solve(self.regressors.regress(mapped(self.rows, self._guess(own_share))), is_step=False)
-
-    def _guess(self, own_share: float) -> "Guess":
-        return Guess(self.likelihood, self.mean, own_share)
+        guess = Guess(self.likelihood, self.mean, own_share)
+        return self._solve(self.regressors.regress(mapped(self.rows, guess)), is_step=False)
 
     def _first_step(self) -> Step | None:
         """A link of limited range may have no mean at the first guess. The overall mean is then the way in."""
@@ -228,22 +230,12 @@ class Guess:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Restricted(Newton):
-    """Maximum likelihood where weights·coef = values."""
-
-    weights: Array
-    values: Array
-
-    def _solve(self, regression: Regression, is_step: bool) -> Point:
-        return regression.restricted(self.weights, self.values * (not is_step))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FirthNewton(Newton):
     """Maximises the log-likelihood plus half the log-determinant of the information (Firth, 1993).
 
     The link is canonical. The gradient is then that of rows which have gained half their leverage in successes and,
     if there are any, in failures. The information of those rows bounds the curvature, so convergence is steady.
+    Under a restriction the penalty stays that of all columns (Heinze and Schemper, 2002).
     """
 
     most_steps = 2_000
@@ -258,8 +250,7 @@ class FirthNewton(Newton):
         objective = plain.deviance + 2 * float(np.log(factor.scale).sum())
         if not _is_below(objective, ceiling) or plain.rank < self._rank:
             return None
-        columns = Profile.of_moments(plain.regression.moments)
-        whitener = Whitener.of(factor, columns.mean, np.sqrt(columns.squares))
+        whitener = Coordinates.of(plain.regression.moments, factor).whitener
         likelihood = self.likelihood
 
         def augmented(block: Block) -> Block:
@@ -276,11 +267,6 @@ class FirthNewton(Newton):
     @lazy
     def _rank(self) -> int:
         return len(self.regressors.regress(self.rows).factor.columns)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RestrictedFirth(Restricted, FirthNewton):
-    """The penalty stays that of all columns (Heinze and Schemper, 2002)."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -304,8 +290,7 @@ class PenalisedNewton(Newton):
         objective = deviance + self._penalty_at(point)
         if not _is_below(objective, ceiling):
             return None
-        start = point.coef[0, self.sample.design.shown].tolist()
-        solver = None if is_smooth(self.penalty) else CoordinateDescent(start=start, tol=1e-14)
+        solver = step_solver(self.penalty, point.coef[0, self.sample.design.shown])
         solution = solve_weighted(
             self.sample, lambda block: likelihood.at(block, point(block), expected).working(), self.penalty, solver
         )
@@ -321,8 +306,9 @@ class PenalisedNewton(Newton):
         )
 
     def _start(self, own_share: float) -> Point:
+        guess = Guess(self.likelihood, self.mean, own_share)
         solver = None if is_smooth(self.penalty) else CoordinateDescent()
-        return point_of(solve_weighted(self.sample, self._guess(own_share), self.penalty, solver))
+        return point_of(solve_weighted(self.sample, guess, self.penalty, solver))
 
     def _penalty_at(self, point: Point) -> float:
         problem = self._problem
@@ -333,6 +319,22 @@ class PenalisedNewton(Newton):
     @lazy
     def _problem(self) -> Problem:
         return scaled_problem(self.sample, self.penalty)
+
+
+def restricted_deviances(aliases: Array, least: Callable[[Array, Array], float]) -> Restriction:
+    """Fits under the estimable part of any restrictions, given the `least` deviance under estimable ones."""
+
+    def least_deviance(weights: Array, values: Array) -> tuple[float, int]:
+        along_aliases = aliases @ weights.T
+        if along_aliases.any():
+            estimable = complement(along_aliases[along_aliases.any(axis=1)])
+            weights, values = estimable @ weights, estimable @ values
+        try:
+            return least(weights, values), len(values)
+        except NoMaximum:
+            return math.nan, len(values)
+
+    return least_deviance
 
 
 def point_of(solution: Solution) -> Point:

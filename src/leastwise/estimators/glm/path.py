@@ -388,7 +388,7 @@ class DeviancePath(PathSolver):
         distribution: Distribution,
         link: GlmLink,
     ) -> None:
-        setting = Setting.of(sample, distribution, link, penalised=True)
+        setting = Setting.of(sample, distribution, link, penalty)
         is_small = sample.moments and sample.profile.n * sample.design.width < _MANY_CELLS
         self.family = f"{distribution.name}, {link.name} link"
         self.error = _Deviance(setting.newton.likelihood)

@@ -17,6 +17,7 @@ from ...core.schema import (
     TEXT,
     UNBOUNDED,
     Kind,
+    Record,
     array,
     indices,
     optional,
@@ -37,6 +38,7 @@ from .likelihood import Likelihood, Responses
 from .links import LINKS
 from .response import DevianceResiduals, FittedDistribution
 
+PENALTY_BIASES = "A penalty biases the estimates toward 0. Fit with no penalty for that."
 _OVERDISPERSION_LEVEL = 0.01
 
 
@@ -82,6 +84,18 @@ class DevianceGoodness(Goodness):
     @property
     def bic(self) -> float:
         return math.log(self.observations) * self.parameters - 2 * self.likelihood
+
+    def statistics(self, known_dispersion: bool) -> Record:
+        """Its keys in a fit's JSON."""
+        return {
+            "deviance": self.deviance,
+            "null_deviance": self.null_deviance,
+            "total_loss": self.deviance,
+            "pseudo_r_squared": self.pseudo_r_squared,
+            "dispersion": self.dispersion,
+            "known_dispersion": known_dispersion,
+            "parameters": self.parameters,
+        }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,15 +173,17 @@ def goodness_of(solution: Solution) -> DevianceGoodness:
     return solution.goodness
 
 
+@dataclass(frozen=True)
 class InverseInformation(Classical):
     """The dispersion over the expected information. Where the dispersion is known, the statistics are normal."""
+
+    known_dispersion: bool = True
 
     def estimate(self, solution: Solution, rows: Rows) -> Vcov:
         if not (solution.goodness.n and solution.convergence.converged):
             return no_errors(solution)
         vcov = super().estimate(solution, rows)
-        is_known = not state_of(solution).likelihood.distribution.free_dispersion
-        return replace(vcov, errors=Errors(self.kind, math.inf)) if is_known else vcov
+        return replace(vcov, errors=Errors(self.kind, math.inf)) if self.known_dispersion else vcov
 
 
 class SafeByDefault(Covariance):

@@ -26,6 +26,7 @@ from ...model import notes
 from ...model.estimator import Estimator, Tests
 from ...model.link import IDENTITY
 from ...model.objective import Objective
+from ...model.weighted import response_alone
 from ...numerics.block import Block, Rows
 from ...numerics.factor import factorise
 from ...numerics.moments import Moments
@@ -185,13 +186,12 @@ class Setting:
         remarks: list[Note],
         convergence: Convergence = DIRECT,
     ) -> Solution:
-        coordinates = self.coordinates
         solution = Solution(
             coef=coef,
             goodness=goodness,
             profile=self.sample.profile,
             moments=self.sample.moments,
-            factor=replace(coordinates.factor, coef=coef, effects=coordinates.effects(coef)),
+            factor=self.coordinates.factor_at(coef),
             convergence=convergence,
             state=state,
         )
@@ -213,10 +213,6 @@ def constant_coordinates(response: Moments) -> Coordinates:
 
 def not_on_squares(remarks: Iterable[Note]) -> list[Note]:
     return [note for note in remarks if note.code not in _ON_SQUARES]
-
-
-def response_alone(block: Block) -> Block:
-    return replace(block, panels=[block.response], low={}, rounding=None, keys={})
 
 
 def _dense(block: Block) -> Block:

@@ -22,18 +22,17 @@ from ...inference.residuals import Residuals
 from ...inference.solution import Convergence, Solution
 from ...model.effects import AbsorbedState
 from ...model.estimator import Description, Estimator, Tests
-from ...model.weighted import Working, solve_weighted, with_response
+from ...model.weighted import response_alone, solve_weighted, step_solver, with_response
 from ...numerics.block import Block, Rows
 from ...numerics.moments import Moments, Profile
 from ...numerics.order_statistics import quantiles
 from ...numerics.rank import pseudo_inverse
 from ...numerics.types import Array
-from ...solvers.coordinate_descent import CoordinateDescent
-from ...solvers.penalties import PENALTY, ElasticNet, is_smooth, penalty_heading
+from ...solvers.penalties import PENALTY, ElasticNet, penalty_heading
 from ...solvers.robust.coordinates import Coordinates
 from ...solvers.robust.huber import MAD_OF_NORMAL, NO_CURVATURE, Clipping, clip, least_loss_of_constant, minimise_huber
 from ...solvers.robust.losses import Huber
-from .common import LOSS, Robust, RobustState, Setting, constant_coordinates, loss_line, not_on_squares, response_alone
+from .common import LOSS, Robust, RobustState, Setting, constant_coordinates, loss_line, not_on_squares
 
 _SMALL_K = 0.5  # from here up, the quadratic part holds a good share of the rows, however few they are
 _TOLERANCE = 1e-11  # the root mean square move of the fitted values at which reweighting stops, in scales
@@ -118,13 +117,14 @@ class HuberRegression(Robust):
         rows = sample.dataset
         n = sample.profile.n
         k = self.loss.k
-        first = self._step(sample, None, None)
+        first = solve_weighted(sample, None, self.penalty, step_solver(self.penalty))
         last = first
         steps = 0
         while True:
             scale = _mad_scale(rows, last, sample.profile)
             before = last
-            last = self._step(sample, partial(_down_weight, before, k * scale), before)
+            solver = step_solver(self.penalty, before.coef[0, sample.design.shown])
+            last = solve_weighted(sample, partial(_down_weight, before, k * scale), self.penalty, solver)
             steps += 1
             converged = rows.reduce(partial(_squared_move, before, last)) <= n * (_TOLERANCE * scale) ** 2
             if converged or steps == _MOST_REWEIGHTINGS:
@@ -159,11 +159,6 @@ class HuberRegression(Robust):
             state=solution.state.around(state),
             notes=(*not_on_squares(first.notes), *_remarks(clipping, state, goodness, convergence)),
         )
-
-    def _step(self, sample: Sample, working: Working | None, before: Solution | None) -> Solution:
-        start = before.coef[0, sample.design.shown].tolist() if before else None
-        solver = None if is_smooth(self.penalty) else CoordinateDescent(start=start, tol=1e-14)
-        return solve_weighted(sample, working, self.penalty, solver)
 
     def sample(self, dataset: Dataset) -> Sample:
         return gather(dataset, penalised=self.penalty is not None)
@@ -296,11 +291,10 @@ def _with_curvature(sample: Sample, first: Solution, last: Solution, threshold: 
     assert sample.dataset and first.moments and first.factor and isinstance(first.state, AbsorbedState)
     state = first.state.projected_as(solve_weighted(sample, working).state, sample.dataset, last.coef[0])
     coordinates = Coordinates.of(first.moments, first.factor)
-    factor = replace(first.factor, coef=last.coef, effects=coordinates.effects(last.coef))
     curvature = sample.dataset.reduce(
         lambda block: coordinates.gram(state.within(block), block.masses * unclipped(block))
     )
-    return replace(first, coef=last.coef, factor=factor, state=state), curvature
+    return replace(first, coef=last.coef, factor=coordinates.factor_at(last.coef), state=state), curvature
 
 
 def _remarks(clipping: Clipping, state: HuberState, goodness: LossGoodness, convergence: Convergence) -> list[Note]:

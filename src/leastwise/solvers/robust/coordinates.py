@@ -50,14 +50,14 @@ class Coordinates:
         """Coefficients after a step in whitened coordinates."""
         return plus(coef, dot(self._to_coef, widen(step * self.factor.scale)))
 
-    def effects(self, coef: Array) -> Array:
-        """Coefficients in whitened coordinates."""
+    def factor_at(self, coef: Array) -> Factor:
+        """The factor with other estimates, which it also holds in whitened coordinates."""
         columns = self.factor.columns
         effects = np.zeros(self.rank)
         for _ in range(3):
             coef_left = self.moved(coef, -effects)[0]
             effects = effects + np.linalg.solve(self.factor.root[columns], coef_left[columns])
-        return effects
+        return replace(self.factor, coef=coef, effects=effects)
 
     def gram(self, block: Block, weights: Array) -> Array:
         """Σ weight·zz' over the whitened rows z."""
