@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .api.regression import fit
     from .api.selection import Path, choose_degree, path, select
     from .core.errors import DataError, FormulaError, LeastwiseError, LeastwiseWarning, ModelFileError, OptionError
-    from .data.options import File
+    from .data.options import File, Query
     from .estimators.glm.distributions import Tweedie
     from .solvers.coordinate_descent import CoordinateDescent
     from .solvers.gradient_methods import SGD, AdaGrad, GradientDescent, Newton
@@ -47,6 +47,7 @@ __all__ = [
     "OptionError",
     "Path",
     "Quantile",
+    "Query",
     "Ridge",
     "Tweedie",
     "choose_degree",
@@ -85,6 +86,7 @@ _HOMES = {
     "OptionError": "core.errors",
     "Path": "api.selection",
     "Quantile": "solvers.robust.losses",
+    "Query": "data.options",
     "Ridge": "solvers.penalties",
     "SGD": "solvers.gradient_methods",
     "Tweedie": "estimators.glm.distributions",

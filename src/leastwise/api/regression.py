@@ -61,8 +61,8 @@ def fit(
             so do instruments, as in "y ~ w | price ~ tax". Random effects are as in lme4: "y ~ x + (1 + x | g)".
             Or X: an array or a SciPy sparse matrix, whose terms are
             `x1`, `x2` and so on, or a frame, whose columns name its terms and whose booleans are 0 and 1.
-        data: A path, a glob, an `lw.File`, a dict of columns, a list of dicts, or a pandas, Polars, Arrow or Dask
-            frame. After X, it is y.
+        data: A path, a glob, an `lw.File`, an `lw.Query`, a dict of columns, a list of dicts, or a pandas, Polars,
+            Arrow or Dask frame. After X, it is y.
         weights: Precision weights: a column's name, an expression such as "1 / sd^2", or an array. Rows of weight 0
             are dropped.
         frequency: How many identical rows each stands for: a column's name or an array.

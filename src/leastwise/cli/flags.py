@@ -76,6 +76,7 @@ class ReadingFlags:
     encoding: Annotated[str | None, flag("NAME", "Of the text, such as cp1252 (default utf-8).")] = None
     na: Annotated[list[str] | None, flag("TEXT", "One more spelling of a missing value. Repeatable.")] = None
     sheet: Annotated[str | None, flag("NAME", "A worksheet's name or number.")] = None
+    table: Annotated[str | None, flag("NAME", "A table or view of a SQLite or DuckDB file.")] = None
     dates: Annotated[str | None, flag("dmy|mdy", "The order of day and month.")] = None
     keep_case: Annotated[bool, Option("--keep-case", help="Keep apart levels that differ only in case.")] = False
     keep_na: Annotated[bool, Option("--keep-na", help="Read NA among labels as a label.")] = False

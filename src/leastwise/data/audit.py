@@ -122,7 +122,8 @@ class Totals:
 class Spellings:
     """Follows the labels of a source's files, to find two that are one label spelt in two ways."""
 
-    def __init__(self, columns: list[str]) -> None:
+    def __init__(self, columns: list[str], is_file: bool) -> None:
+        self._remedy = f", or keep them apart with {file_option(keep_case=True)}" if is_file else " in the query"
         self._labels: dict[str, set[str]] = {name: set() for name in columns}
         self._first_spelling: dict[str, dict[str, str]] = {name: {} for name in columns}
 
@@ -144,8 +145,8 @@ class Spellings:
                     doubts[name] = Doubt(
                         "spelling",
                         f"Column {name!r} has {label!r} in {where(column.first_row(column.names.index(label)))}, and "
-                        f"{other!r} before it: they differ only in case, spacing or a full stop. Spell them alike, or "
-                        f"keep them apart with {file_option(keep_case=True)}.",
+                        f"{other!r} before it: they differ only in case, spacing or a full stop. "
+                        f"Spell them alike{self._remedy}.",
                     )
                     break
         return doubts

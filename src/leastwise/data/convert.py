@@ -7,6 +7,7 @@ still to be decided.
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Integral, Real
@@ -34,11 +35,11 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
-_LIBRARIES = ("pandas", "polars", "pyarrow", "scipy", "dask")
+_LIBRARIES = ("pandas", "polars", "pyarrow", "scipy", "dask", "_duckdb", "psycopg", "psycopg2")
 _FREQUENCY = re.compile(r"\d*(?P<unit>[A-Za-z]+)(?:-(?P<end>[A-Z]+))?")  # of pandas' periods, such as M or Q-MAR
 _CLOCK_UNITS = {"D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
-_NUMBERS = {float, int, np.float64, np.int64, type(None)}
+_NUMBERS = {float, int, np.float64, np.int64, Decimal, type(None)}
 _NESTED = {list, tuple, dict, set, np.ndarray, complex}
 _CONTROL_BYTE = re.compile(rb"[\x00-\x1f]")
 
@@ -274,8 +275,11 @@ def from_cells(values: Sequence[Any]) -> Column:
         return Labels.encode(values)
     if kinds <= {float, type(None)}:
         return np.array(values, float)
-    if kinds <= _NUMBERS and not any(abs(value) >= LONG for value in values if value):
-        return np.array(values, float)
+    if kinds <= _NUMBERS:
+        with suppress(OverflowError):
+            floats = np.array(values, float)
+            if not (np.abs(floats) >= LONG).any():
+                return floats
     if kinds - {type(None)} == {np.float32}:
         return np.array(values, np.float32)
     if kinds & _NESTED:

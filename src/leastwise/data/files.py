@@ -1,4 +1,4 @@
-"""A file, a glob, a folder or standard input, as a source."""
+"""A file, a glob, a folder, standard input or the result of a query, as a source."""
 
 import copy
 import os
@@ -16,7 +16,7 @@ from .audit import CountryCodes, Spellings, Totals, late_codes, refuse_error_cel
 from .columns import Batch, CellError, Column, Labels, Needs, Role
 from .formats import open_table
 from .formats.file import DataFile, rereadable
-from .formats.table import Grid, Piece, Pieces, Request
+from .formats.table import Grid, Piece, Pieces, Request, Table
 from .meaning import MISSING, Meaning, Style, Text, decide, doubts, is_open
 from .notation import WHOLE, Typed, decimal_mark, read_number
 from .options import File
@@ -36,16 +36,13 @@ class BadCell(NamedTuple):
 class Part:
     """One file of a source, with the columns that its folders' names add."""
 
-    def __init__(self, found: Found, options: File, wanted: Collection[str]) -> None:
-        if found.format:
-            options = replace(options, format=found.format)
-        self.title = found.title
-        path = rereadable(found.path, options)
-        self.table = open_table(DataFile(path, found.title, options, frozenset(map(fold, wanted))))
+    def __init__(self, table: Table, partition: Mapping[str, str | None]) -> None:
+        self.table = table
+        self.title = table.file.title
         stored = set(map(fold, self.table.names))
         self._partition = {  # a folder's name declares no type, so its digits are a number
             key: Typed(value) if value and WHOLE.fullmatch(value) else value
-            for key, value in found.partition.items()
+            for key, value in partition.items()
             if fold(key) not in stored
         }
         self.names = [*self.table.names, *self._partition]
@@ -96,7 +93,7 @@ class Part:
         if isinstance(self.table, Grid) and piece.row and error.stray_text is not None:
             advice = self.table.advice_on_stray(error, piece.row(error.row), is_first=rows_before + error.row == 0)
             error = CellError(error.row, error.what, advice)
-        return error.located(bad.column, self.where(piece, rows_before, error.row))
+        return error.located(bad.column, self.where(piece, rows_before, error.row), in_memory=not self.table.file.path)
 
 
 def real_files(options: File) -> list[str]:
@@ -116,44 +113,25 @@ def _stamps(found: list[Found], options: File) -> list[tuple[int, int]]:
     return [(status.st_mtime_ns, status.st_size) for status in statuses]
 
 
-class FileSource(Source):
-    options: File
+class TableSource(Source):
+    """Tables with the same columns, one after another. What a column means is decided once for them all."""
 
-    def __init__(self, options: File, wanted: Collection[str], found: list[Found] | None = None) -> None:
-        """`wanted` are names that the header should hold; they show which row it is."""
-        self.options = options
-        self._wanted = wanted
-        self._found = found or find(options)
-        self._stamps = _stamps(self._found, options)
+    def __init__(self, parts: list[Part]) -> None:
         self._meanings: dict[tuple[str, Role], Meaning] = {}
-        self.parts = [Part(each, options, wanted) for each in self._found]
-        first = self.parts[0]
-        for part in self.parts[1:]:
+        self.parts = parts
+        first = parts[0]
+        for part in parts[1:]:
             _require_alike(first, part)
-        self.files = tuple(each.path for each in self._found)
-        self.title = first.title if len(self.parts) == 1 else os.fspath(options.path)
+        self.title = first.title
         self.names = first.names
         self.auxiliary = first.table.auxiliary
         self.coded = first.table.coded
-        self.key_sets = {keys: where for part in self.parts[::-1] for keys, where in part.table.key_sets.items()}
-        self.notes = tuple(dict.fromkeys(note for part in self.parts for note in part.table.notes))[:3]
+        self.spooled = first.table.spooled
+        self.key_sets = {keys: where for part in parts[::-1] for keys, where in part.table.key_sets.items()}
+        self.notes = tuple(dict.fromkeys(note for part in parts for note in part.table.notes))[:3]
         self.typed = not isinstance(first.table, Grid)
-        self.missing = tuple(options.na)
-        sizes = [part.table.size for part in self.parts]
+        sizes = [part.table.size for part in parts]
         self.size = None if None in sizes else sum(size or 0 for size in sizes)
-
-    def reopen(self) -> Source:
-        is_unchanged = _stamps(self._found, self.options) == self._stamps
-        return self if is_unchanged else FileSource(self.options, self._wanted, self._found)
-
-    def split(self, needs: Needs) -> list["FileSource"]:
-        """A source for each file, all of which read these columns alike."""
-        self._decide(needs)
-        sources = [copy.copy(self) for _ in self.parts]
-        for source, part in zip(sources, self.parts):
-            source.parts = [part]
-            source.size = part.table.size
-        return sources
 
     def _decide(self, needs: Needs) -> dict[str, Meaning]:
         """Settle each column's meaning, reading no further than it takes."""
@@ -197,7 +175,7 @@ class FileSource(Source):
     def read(self, needs: Needs) -> Iterator[Batch]:
         meanings = self._decide(needs)
         report = progress.get()
-        spellings = Spellings([] if self.options.keep_case else list(needs))
+        spellings = Spellings([] if self.options and self.options.keep_case else list(needs), bool(self.files))
         start = 0
         for number, part in enumerate(self.parts):
             for batch, done in self._read_part(part, needs, meanings, spellings):
@@ -212,7 +190,8 @@ class FileSource(Source):
     ) -> Iterator[tuple[Batch, float]]:
         own = part.spellings({name: self.resolve(name) for name in needs})
         tasks = part.pieces(_plan(own, needs, meanings))
-        totals = Totals(part.table) if isinstance(part.table, Grid) and not self.options.keep_totals else None
+        keeps_totals = part.table.file.options.keep_totals
+        totals = Totals(part.table) if isinstance(part.table, Grid) and not keeps_totals else None
         countries = CountryCodes(part.table)
         rows_before = 0
         interpret = partial(_interpret, own, meanings)
@@ -240,6 +219,40 @@ class FileSource(Source):
             rows_before += piece.size
         if totals:
             totals.finish()
+
+
+class FileSource(TableSource):
+    options: File
+
+    def __init__(self, options: File, wanted: Collection[str], found: list[Found] | None = None) -> None:
+        """`wanted` are names that the header should hold; they show which row it is."""
+        self.options = options
+        self._wanted = wanted
+        self._found = found or find(options)
+        self._stamps = _stamps(self._found, options)
+        super().__init__([self._open(each) for each in self._found])
+        self.files = tuple(each.path for each in self._found)
+        self.missing = tuple(options.na)
+        if len(self.parts) > 1:
+            self.title = os.fspath(options.path)
+
+    def _open(self, found: Found) -> Part:
+        options = replace(self.options, format=found.format) if found.format else self.options
+        file = DataFile(rereadable(found.path, options), found.title, options, frozenset(map(fold, self._wanted)))
+        return Part(open_table(file), found.partition)
+
+    def reopen(self) -> Source:
+        is_unchanged = self.spooled or _stamps(self._found, self.options) == self._stamps
+        return self if is_unchanged else FileSource(self.options, self._wanted, self._found)
+
+    def split(self, needs: Needs) -> list["FileSource"]:
+        """A source for each file, all of which read these columns alike."""
+        self._decide(needs)
+        sources = [copy.copy(self) for _ in self.parts]
+        for source, part in zip(sources, self.parts):
+            source.parts = [part]
+            source.size = part.table.size
+        return sources
 
 
 def _require_alike(first: Part, other: Part) -> None:

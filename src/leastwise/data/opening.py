@@ -14,7 +14,7 @@ from .columns import MATRIX, RESPONSE, Array, shown
 from .combined_keys import with_combined_keys
 from .convert import library
 from .memory import Attached, LazyFrameSource, MemorySource, PandasSource
-from .options import File
+from .options import File, Query
 from .source import Source
 
 
@@ -47,11 +47,12 @@ class ArrowStream(Protocol):
 ColumnLike: TypeAlias = ArrayProvider | Sequence[object]
 # The X of `fit(X, y)`.
 MatrixLike: TypeAlias = ArrayProvider | SparseMatrix | Sequence[object]
-# Named columns: a path or glob, a frame, a dict of columns, a list of records, or a structured array.
+# Named columns: a path or glob, a query, a frame, a dict of columns, a list of records, or a structured array.
 Data: TypeAlias = (
     str
     | os.PathLike[str]
     | File
+    | Query
     | DataFrame
     | ArrowStream
     | Mapping[Any, ColumnLike]
@@ -66,7 +67,7 @@ def is_table(data: object) -> bool:
         return data.dtype.names is not None
     if isinstance(data, list | tuple):
         return bool(data) and isinstance(data[0], Mapping)
-    if isinstance(data, str | os.PathLike | File | Source):
+    if isinstance(data, str | os.PathLike | File | Query | Source):
         return True
     if isinstance(data, Mapping):
         return library(data) != "scipy"  # a DOK matrix is a dict
@@ -90,6 +91,11 @@ def open_source(data: Any, wanted: Collection[str] = ()) -> Source:
         return data
     if isinstance(data, str | os.PathLike | File):
         return _open_files(data if isinstance(data, File) else File(data), wanted)
+    if isinstance(data, Query):
+        from .files import Part, TableSource
+        from .formats.databases import QueryResult
+
+        return TableSource([Part(QueryResult(data), {})])
     if not is_table(data):
         one_row = " To predict for one row of a frame, pass row.to_dict()." if hasattr(data, "to_dict") else ""
         raise DataError(

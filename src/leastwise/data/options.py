@@ -1,8 +1,9 @@
-"""How to read a file, and the formats that can be read."""
+"""How to read a file or a query, and the formats that can be read."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from ..core.errors import OptionError, require_choice, require_count
 
@@ -31,6 +32,8 @@ FORMATS = {
     "por": Format("an SPSS portable file", "readstat.PortableTable", "por", rb".{40}ASCII SPSS PORT FILE"),
     "sas7bdat": Format("a SAS data set", "readstat.SasTable", "sas7bdat", rb"\0{12}\xc2\xea\x81\x60"),
     "xpt": Format("a SAS transport file", "readstat.XportTable", "xpt xport", rb"HEADER RECORD\*{7}LIB"),
+    "sqlite": Format("a SQLite database", "databases.SqliteTable", "sqlite sqlite3 db db3", rb"SQLite format 3"),
+    "duckdb": Format("a DuckDB database", "databases.DuckdbTable", "duckdb ddb", rb".{8}DUCK"),
 }
 BY_ENDING = {ending: name for name, kind in FORMATS.items() for ending in kind.endings.split()}
 UNREADABLE = frozenset(["xlsb", "numbers", "rds", "rda", "rdata", "pkl", "pickle", "7z", "rar", "tar", "tgz"])
@@ -48,6 +51,7 @@ class File:
         encoding: Of the text; by default UTF-8, or what a Stata, SPSS or SAS file declares. It is never guessed.
         na: Further spellings of a missing value. A model keeps them for the files that it reads later.
         sheet: A worksheet's name, or its number from 1; by default, the one visible sheet with the formula's columns.
+        table: The name of a table or view in a SQLite or DuckDB file, if it has several.
         dates: "dmy" or "mdy", for dates whose day and month could be either way round.
         keep_case: Let levels that differ only in case, spacing or a full stop be different levels.
         keep_na: In a column of labels, read "NA" and the like as labels.
@@ -76,6 +80,7 @@ class File:
     encoding: str | None = None
     na: str | Sequence[str] = ()
     sheet: str | int | None = None
+    table: str | None = None
     dates: str | None = None
     keep_case: bool = False
     keep_na: bool = False
@@ -97,6 +102,8 @@ class File:
         object.__setattr__(self, "names", () if self.names == "" else _texts(names))
         if not isinstance(self.path, str | os.PathLike) or "\0" in str(self.path):
             raise OptionError(f"path must be the name of a file, not {self.path!r}.")
+        if not isinstance(self.table, str | None):
+            raise OptionError(f"table must be the name of a table, not {self.table!r}.")
         _require_delimiter(self.delimiter)
         _require_encoding(self.encoding)
         require_choice("decimal", self.decimal, [".", ",", None])
@@ -107,6 +114,39 @@ class File:
         require_count("subheader", self.subheader, 0)
         if self.rows is not None:
             require_count("rows", self.rows, 1)
+
+
+@dataclass(frozen=True)
+class Query:
+    """The rows of an SQL query. Use it wherever data is taken.
+
+    Each call that is given it runs it once, and keeps the result in a temporary file for as long as the fit lives. The
+    connection is never committed, rolled back or closed.
+
+    Args:
+        connection: An open DB-API connection, such as one of sqlite3, duckdb or psycopg.
+        sql: The query.
+        parameters: Values for its placeholders, which are written in the driver's style.
+
+    Examples:
+        >>> import sqlite3
+        >>> rows = "select column1 as x, column2 as y from (values (1, 3), (2, 5), (3, 7), (4, 0)) where x < ?"
+        >>> lw.fit("y ~ x", lw.Query(sqlite3.connect(":memory:"), rows, [4])).coef.round(9).tolist()
+        [1.0, 2.0]
+    """
+
+    connection: Any = field(repr=False)  # which may show a password
+    sql: str
+    parameters: Sequence[object] | Mapping[str, object] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(getattr(self.connection, "cursor", None)):
+            raise OptionError(
+                f"Query takes an open DB-API connection first, not a {type(self.connection).__name__}. Make one as "
+                "with sqlite3.connect(path), or with raw_connection() of a SQLAlchemy engine."
+            )
+        if not isinstance(self.sql, str):
+            raise OptionError(f"Query takes its SQL as text, not as a {type(self.sql).__name__}.")
 
 
 def _texts(values: object) -> tuple[str, ...]:

@@ -1,45 +1,72 @@
-"""Parsing a file once for a fit that makes many passes. The later ones read its batches from a temporary file."""
+"""Batches kept in a temporary file, so that a fit that makes many passes parses its files only once."""
 
 import pickle
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from .columns import Batch, Needs
 from .source import Merge, Source, View, cut
 
 T = TypeVar("T")
-Extent = tuple[int, int]  # of one batch in the spool: where it starts, and its length
+Extent = tuple[int, int]  # of one object in the spool: where it starts, and its length
 
 _IN_MEMORY = 32 << 20  # bytes of a spool that need no file
+
+
+class PickleSpool:
+    """Objects in a temporary file that has no name, so that only this process reads it and nothing is left behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, prefix="leastwise-")  # noqa: SIM115
+        self._lock = threading.Lock()
+        self.close = weakref.finalize(self, _discard, self._file)
+
+    def store(self, value: object) -> Extent:
+        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        with self._lock:
+            start = self._file.seek(0, 2)
+            self._file.write(data)
+            self._file.flush()
+        return start, len(data)
+
+    def load(self, extent: Extent) -> Any:
+        with self._lock:
+            self._file.seek(extent[0])
+            data = self._file.read(extent[1])
+        return pickle.loads(data)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing flushes, which fails again on a disk that is full
+        file.close()
 
 
 @contextmanager
 def parsed_once(source: Source) -> Iterator[Source]:
     """The source, whose first pass is replayed for as long as this lasts. Afterwards it reads its files again."""
-    if not source.files or source.distributed:
+    if source.in_memory or source.distributed:
         yield source
         return
-    spool = tempfile.SpooledTemporaryFile(_IN_MEMORY, prefix="leastwise-")  # noqa: SIM115 (closed below)
+    spool = PickleSpool()
     replayed = _Replayed(source, spool)
     try:
         yield replayed
     finally:
         replayed.spool = None
-        with suppress(OSError):  # closing flushes, which fails again on a disk that is full
-            spool.close()
+        spool.close()
 
 
 class _Replayed(View):
     """If the spool cannot be written, as on a full disk, every pass parses the files."""
 
-    def __init__(self, source: Source, spool: IO[bytes] | None = None) -> None:
+    def __init__(self, source: Source, spool: PickleSpool | None = None) -> None:
         super().__init__(source)
         self.names = source.names
         self.spool = spool
-        self._lock = threading.Lock()
         self._needs: Needs | None = None  # of the pass that is in the spool
         self._extents: list[Extent] = []
 
@@ -51,7 +78,7 @@ class _Replayed(View):
 
     def batches(self, needs: Needs, most_rows: int) -> Iterator[Batch]:
         if self.spool and needs == self._needs:
-            return cut(map(self._load, self._extents), most_rows)
+            return cut(map(self.spool.load, self._extents), most_rows)
         return self._source.batches(needs, most_rows)
 
     def reduce(self, needs: Needs, most_rows: int, summarise: Callable[[Batch], T], merge: Merge[T]) -> T | None:
@@ -73,22 +100,8 @@ class _Replayed(View):
         return summary
 
     def _store(self, batch: Batch) -> list[Extent]:
-        data = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
-        with self._lock:
-            try:
-                if self.spool:
-                    start = self.spool.seek(0, 2)
-                    self.spool.write(data)
-                    self.spool.flush()
-                    return [(start, len(data))]
-            except OSError:
-                self.spool = None
-        return []
-
-    def _load(self, extent: Extent) -> Batch:
-        assert self.spool
-        with self._lock:
-            self.spool.seek(extent[0])
-            data = self.spool.read(extent[1])
-        batch: Batch = pickle.loads(data)  # the spool has no name, so only this process has written to it
-        return batch
+        try:
+            return [spool.store(batch)] if (spool := self.spool) else []
+        except OSError:
+            self.spool = None
+            return []

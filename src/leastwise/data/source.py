@@ -62,6 +62,7 @@ class Source(ABC):
     combined: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # the columns behind each key such as "a:b"
     key_sets: KeySets = NO_KEY_SETS
     distributed = False
+    spooled = False  # whether its rows are a database's, which passes read from a temporary copy
     typed = True  # whether a column of text was meant as text
     missing: tuple[str, ...] = ()  # the spellings of a missing value that the user named
     notes: tuple[Note, ...] = ()
@@ -83,7 +84,7 @@ class Source(ABC):
     @property
     def in_memory(self) -> bool:
         """Whether a pass finds the columns at hand, and need not read or compute them again."""
-        return not (self.files or self.distributed)
+        return not (self.files or self.spooled or self.distributed)
 
     @lazy
     def fingerprint(self) -> Fingerprint:
@@ -118,6 +119,7 @@ class Source(ABC):
         """Take over what another source says of itself, for one that is made from it."""
         self.title = other.title
         self.files = other.files
+        self.spooled = other.spooled
         self.auxiliary = other.auxiliary
         self.coded = other.coded
         self.combined = dict(other.combined)

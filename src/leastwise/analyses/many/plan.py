@@ -148,6 +148,7 @@ class Held(Source):
     def __init__(self, source: Source, batch: Batch, rows: Array) -> None:
         self.describe_as(source)
         self.files = ()
+        self.spooled = False
         self.names = list(batch.columns)
         self.size = len(rows)
         self._batch = Batch(

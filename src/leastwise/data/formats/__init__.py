@@ -32,6 +32,12 @@ def open_table(file: DataFile) -> Table:
             f"{file.title}, which is {FORMATS[name].title}",
             "It is for delimited text and workbooks: leave it out.",
         )
+    if kind.spooled and file.options.scheduler:
+        raise Unsupported(option("scheduler"), FORMATS[name].title, "One process reads it, in flat memory: leave it out.")
+    if kind.spooled:  # opening and closing it here would release the locks of the user's own connection to it
+        return kind(file)
+    if file.options.table is not None:
+        raise Unsupported(option("table"), f"{file.title}, which is {FORMATS[name].title}", "It is for databases.")
     try:
         table = kind(file)
     except DataError:

@@ -57,6 +57,7 @@ class Table(ABC):
     key_sets: KeySets = NO_KEY_SETS
     size: int | None = None
     notes: tuple[Note, ...] = ()
+    spooled = False  # whether it is a copy of a database's rows, made when it was opened
     delimiter = ""
     line_name = "line"
 
