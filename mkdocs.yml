@@ -50,7 +50,7 @@ nav:
       - For an ML engineer: tutorials/engineer.md
       - For a student: tutorials/student.md
   - How-to:
-      - Read files: how-to/files.md
+      - Read files and databases: how-to/files.md
       - Estimate means and slopes: how-to/effects.md
       - Fit yes/no outcomes and counts: how-to/glm.md
       - Fit mixed models and correlated errors: how-to/mixed.md

@@ -33,7 +33,9 @@ def open_table(file: DataFile) -> Table:
             "It is for delimited text and workbooks: leave it out.",
         )
     if kind.spooled and file.options.scheduler:
-        raise Unsupported(option("scheduler"), FORMATS[name].title, "One process reads it, in flat memory: leave it out.")
+        raise Unsupported(
+            option("scheduler"), FORMATS[name].title, "One process reads it, in flat memory: leave it out."
+        )
     if kind.spooled:  # opening and closing it here would release the locks of the user's own connection to it
         return kind(file)
     if file.options.table is not None:

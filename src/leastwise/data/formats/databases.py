@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 from abc import abstractmethod
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -55,7 +55,8 @@ class QueryResult(Table):
                 self._store(columns)
 
     def _from_cursor(self, query: Query) -> Batches:
-        with closing(_streaming_cursor(query.connection)) as cursor:
+        cursor = _streaming_cursor(query.connection)
+        try:
             cursor.execute(query.sql, *([] if query.parameters is None else [query.parameters]))
             rows = cursor.fetchmany(_FEWEST_ROWS)  # before which psycopg2 does not know the columns
             self._set_names(cursor.description)
@@ -64,6 +65,9 @@ class QueryResult(Table):
                     rows = [[row[name] for name in self.names] for row in rows]
                 yield list(zip(*rows))
                 rows = cursor.fetchmany(self._batch_rows)
+        finally:
+            with suppress(Exception):  # after a query that failed, this may fail too, and would hide the cause
+                cursor.close()
 
     def _from_duckdb(self, query: Query) -> Batches:
         """DuckDB's cursor is a new connection, which would not see the user's temporary tables or transaction."""
