@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import close, eight, x, z
+from support import close, codes, eight, x, z
 
 import leastwise as lw
 from leastwise.analyses.export import Answerer, Request
@@ -63,3 +63,12 @@ def test_a_key_that_other_records_have_beside_the_imputed_one_is_not_misspelt():
 def test_an_imputed_key_may_be_left_out_beside_keys_that_are_not_like_it():
     fit = lw.fit("y ~ impute(size) + z", eight(size=x))
     close(fit.predict([{"size": 8, "z": 6}, {"id": 7, "z": 6}]), [16.972, 10.008], rtol=0, atol=5e-4)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_huge_values_are_predicted_or_said_to_overflow():
+    fit = lw.fit("y ~ x", eight())
+    found = fit.predict_interval({"x": [1e200, 1e308]})
+    close([found.low[0], found.high[0]], [1e200 * fit["x"].ci_low, 1e200 * fit["x"].ci_high])
+    assert np.isnan([found.mean[1], found.low[1]]).all() and "overflow" in codes(found)
+    assert fit.try_predict({"x": [1, 1e308]}).reasons == [None, "its values are too large to compute with"]

@@ -107,6 +107,7 @@ class Caveats:
     unpredicted: int = 0
     disconnected: int = 0  # whose absorbed effects have no estimable sum
     extrapolated: int = 0
+    overflowed: int = 0
     refused: Counter[str] = field(default_factory=Counter)  # by the reason that they were given
     averaged: Counter[str] = field(default_factory=Counter)  # by category, the rows with an unseen level
     new_levels: Counter[str] = field(default_factory=Counter)  # by grouping of random effects
@@ -118,6 +119,7 @@ class Caveats:
             unpredicted=self.unpredicted + other.unpredicted,
             disconnected=self.disconnected + other.disconnected,
             extrapolated=self.extrapolated + other.extrapolated,
+            overflowed=self.overflowed + other.overflowed,
             refused=self.refused + other.refused,
             averaged=self.averaged + other.averaged,
             new_levels=self.new_levels + other.new_levels,
@@ -151,6 +153,9 @@ class Caveats:
             rows = counted(self.extrapolated, "row")
             message = f"Extrapolation in {rows}, beyond the training range of {listed(self.beyond_range)}."
             notes.append(Note("extrapolation", message, warn=True))
+        if self.overflowed:
+            message = f"No prediction for {counted(self.overflowed, 'row')} with values too large to compute with."
+            notes.append(Note("overflow", f"{message} Look for a wrong unit, or a code for a gap.", warn=True))
         if broken := +self.not_estimable:
             message = (
                 f"{listed(broken)} followed from other terms in training, but does not in "
@@ -252,7 +257,8 @@ class Predictor:
         if not frame.size:
             return stack, caveats
         block = self.reader.block(frame)
-        stack[:, slice(None) if block.kept is None else block.kept] = self._stack(block)
+        stack[:, slice(None) if block.kept is None else block.kept], overflowed = self._stack(block)
+        caveats = replace(caveats, overflowed=overflowed)
         averaged = Counter({label: int(rows.sum()) for label, rows in self.reader.design.averaged(frame).items()})
         caveats = replace(caveats, averaged=averaged, new_levels=Counter(self.solution.state.new_levels(block)))
         return stack, caveats.merge(self.training_range.caveats(block, frame))
@@ -269,14 +275,17 @@ class Predictor:
             notes.append(log_scale_note(model, "Predictions are"))
         return tuple(notes)
 
-    def _stack(self, block: Block) -> Array:
+    @np.errstate(over="ignore", invalid="ignore")
+    def _stack(self, block: Block) -> tuple[Array, int]:
+        """The stack of a block, and how many of its rows overflow."""
         eta = self.solution.linear_predictor(block)
+        overflowed = int(np.count_nonzero(np.isnan(eta)))
         mean = self.link.mean(eta)
         if not self.interval:
-            return mean[None]
+            return mean[None], overflowed
         ends = np.where(np.isinf(eta), np.nan, eta) + np.outer([-1, 1], self._margin(block))
         ends = self.link.observed(ends) if self.interval == "prediction" else self.link.mean(ends)
-        return np.vstack([mean, np.minimum(*ends), np.maximum(*ends)])
+        return np.vstack([mean, np.minimum(*ends), np.maximum(*ends)]), overflowed
 
     def _margin(self, block: Block) -> Array:
         assert self.solution.whitener
@@ -292,6 +301,9 @@ class Predictor:
         elif self.vcov.satterthwaite:
             df = self.vcov.df(directions)
         std_error = self.vcov.std_errors(directions)
+        if not np.isfinite(std_error).all():  # far from the data, the squares overflow
+            sizes = np.abs(directions).max(axis=1, initial=1.0)
+            std_error = sizes * self.vcov.std_errors(directions / sizes[:, None])
         if noise is not None:
             std_error = np.hypot(std_error, np.sqrt(self.vcov.variance * noise))
         return np.asarray(t_critical(self.level, df) * std_error)
@@ -360,7 +372,9 @@ def attempt(predictor: Predictor, screened: Screened) -> tuple[Array, Caveats]:
         for name, rows in predictor.solution.state.unknown_variances(block).items():
             screened.set_aside(block.rows[rows] - block.start, f"the model has no variance for its {name}")
     stack, caveats = predictor(screened.batch)
-    return stack, caveats.merge(refusals(screened))
+    if caveats.overflowed:
+        screened.set_aside(np.isnan(stack[0]), "its values are too large to compute with")
+    return stack, replace(caveats, overflowed=0).merge(refusals(screened))
 
 
 def refusals(screened: Screened) -> Caveats:

@@ -258,6 +258,11 @@ class Fit(Result):
         return float(self._model.statistics["log_likelihood"])
 
     @property
+    def log_evidence(self) -> float:
+        """Under a `GaussianPrior`, the log density of the response with the coefficients integrated out; else NaN."""
+        return float(self._model.statistics.get("log_evidence", NAN))
+
+    @property
     def aic(self) -> float:
         """Akaike's criterion, with σ counted as a parameter."""
         return float(self._model.statistics["aic"])
@@ -826,6 +831,7 @@ class Fit(Result):
                 Of the terms: "effects", "interactions", "partial" (partial residuals) or "coefficients", which is an
                 event study for a term such as C(years_since, ref=-1).
                 Of a mixed model's predicted effects: "random-effects" and "random-qq".
+                Under a `GaussianPrior`: "posterior", which shows each coefficient's as the rows arrive.
             data: The training rows, if the fit does not have them.
             of: Which predictors or terms to draw, in a plot of the terms.
             ax: Matplotlib axes to draw in, for a plot of one panel.

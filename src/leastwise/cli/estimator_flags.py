@@ -32,6 +32,7 @@ class PenaltyFlags:
     elastic_net: Annotated[float | None, flag("ALPHA", "Both, blended by --l1-ratio.")] = None
     l1_ratio: Annotated[float | None, flag("R", "The L1 share of --elastic-net (default 0.5).")] = None
     prior: Annotated[str | None, flag("LAMBDA", "A Gaussian prior; 'auto' maximises the evidence.")] = None
+    noise: Annotated[float | None, flag("VARIANCE", "With --prior: the errors' variance, if it is known.")] = None
     standardize: Standardize = True
     penalty_factor: PenaltyFactors = None
     positive: Positive = False
@@ -40,7 +41,7 @@ class PenaltyFlags:
         """The penalty or prior. With no flag it is a ridge of size 0, which can carry the bound of --positive."""
         self._refuse_conflicts()
         if self.prior is not None:
-            return lw.GaussianPrior(None if self.prior == "auto" else parse_number("--prior", self.prior))
+            return lw.GaussianPrior(None if self.prior == "auto" else parse_number("--prior", self.prior), self.noise)
         shape = shape_options(self.standardize, self.penalty_factor, self.positive)
         if self.elastic_net is not None:
             return lw.ElasticNet(self.elastic_net, 0.5 if self.l1_ratio is None else self.l1_ratio, **shape)

@@ -36,7 +36,7 @@ from .registry import command
 _MANY = "--by, --window, --also or several losses"
 _PLOT_KINDS = (
     "fit, residuals, qq, scale, leverage, time, acf, diagnostics, effects, interactions, partial or coefficients; "
-    "random-effects or random-qq; for an iterative solver, trace or contours."
+    "random-effects or random-qq; posterior; for an iterative solver, trace or contours."
 )
 
 

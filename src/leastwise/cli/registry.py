@@ -22,6 +22,7 @@ _GOES_WITH = {
     "plot_of": "plot",
     "bootstrap": "test",
     "groups": "cv",
+    "noise": "prior",
     "min_rows": "window",
     "level": "interval",
     "weights": "interval",

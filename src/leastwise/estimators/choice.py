@@ -127,7 +127,7 @@ def estimator_for(formula: Formula, chosen: Estimator, keep_singletons: bool = F
 def effective_penalty(penalty: Penalty | None) -> Penalty | None:
     """A penalty of size 0 is none."""
     if isinstance(penalty, GaussianPrior):
-        return None if penalty.lam == 0 else penalty
+        return None if penalty == GaussianPrior(0) else penalty
     if isinstance(penalty, ElasticNet):
         return penalty if penalty.alpha or penalty.positive else None
     if penalty is not None:

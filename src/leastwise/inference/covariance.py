@@ -243,10 +243,18 @@ class KenwardRoger(Covariance):
         )
 
 
+@dataclass(frozen=True)
 class Posterior(Classical):
-    """σ² times a bread that holds a Gaussian prior."""
+    """σ² times a bread that holds a Gaussian prior. If σ² is known, the posterior is normal."""
 
     kind = "posterior"
+    noise: float | None = None
+
+    def estimate(self, solution: Solution, rows: Rows) -> Vcov:
+        vcov = super().estimate(solution, rows)
+        if self.noise is None or vcov.errors.kind == "none":
+            return vcov
+        return replace(vcov, errors=Errors(self.kind, math.inf), variance=self.noise)
 
 
 class NoErrors(Covariance):

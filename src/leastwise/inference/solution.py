@@ -241,6 +241,7 @@ class Solution:
     history: History | None = None  # of an iterative solver
     penalty: Penalty | None = None  # with λ filled in, if the evidence chose it
     unit_variances: Array | None = None  # of a posterior that has no factor, for σ = 1
+    log_determinant: float | None = None  # likewise: of I + X'WX/λ, for the evidence
     state: State = NO_STATE
     notes: tuple[Note, ...] = ()
     held: tuple[Block, ...] = ()  # the working rows, if solving left them at hand; no model keeps them

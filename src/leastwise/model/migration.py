@@ -33,6 +33,7 @@ def _migrate_fit(fit: Json) -> None:
     if fit["moments"]:
         fit["moments"] |= {"rounding": fit["moments"].get("rounding")}
         fit["moments"] |= {key: fit["profile"][key] for key in ("n", "log_weight", "limits")}
+    fit["log_determinant"] = None
     fit["own_tests"] = fit.pop("first_stage_tests", {})
     fit["auxiliary_fits"] = fit.pop("first_stages", {})
     for stage in (fit["auxiliary_fits"] or {}).values():

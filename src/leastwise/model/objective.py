@@ -21,7 +21,7 @@ from . import notes
 
 
 def scaled_problem(sample: Sample, penalty: Penalty | None, columns: Array | None = None) -> Problem:
-    net = _as_elastic_net(penalty, sample.profile.n)
+    net = _as_elastic_net(penalty, sample.profile)
     return unit_problem(sample.design, sample.summary, net, sample.profile, columns, sample.as_read).times(net.alpha)
 
 
@@ -49,7 +49,7 @@ def unit_problem(
 
 def ridge_diagonal(sample: Sample, penalty: Penalty) -> Array:
     """What a smooth penalty adds to the diagonal of X'WX."""
-    net = _as_elastic_net(penalty, sample.profile.n)
+    net = _as_elastic_net(penalty, sample.profile)
     as_read = sample.as_read or sample.profile
     _, l2 = _column_penalties(sample.design, as_read, net, np.arange(sample.design.width), 1.0)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -93,11 +93,21 @@ def _bounded_columns(design: Design) -> Array:
     return bounded[1:]
 
 
-def _as_elastic_net(penalty: Penalty | None, n: int) -> ElasticNet:
+def _as_elastic_net(penalty: Penalty | None, profile: Profile) -> ElasticNet:
     """A prior whose λ is still to be chosen gets α = 1."""
     if isinstance(penalty, GaussianPrior):
-        return Ridge(1.0 if penalty.lam is None else penalty.lam / n, standardize=False)
+        return Ridge(1.0 if penalty.lam is None else penalty.lam / _lambda_over_alpha(penalty, profile), standardize=False)
     return penalty or Ridge(0.0)
+
+
+def _lambda_over_alpha(prior: GaussianPrior, profile: Profile) -> float:
+    """Only a known σ² gives the weights a scale. Without one they are taken to average 1."""
+    return profile.weight if prior.noise else profile.n
+
+
+def prior_precision(prior: GaussianPrior, profile: Profile) -> float:
+    """What a prior adds to the diagonal of X'WX: σ² over the variance that it gives a coefficient."""
+    return profile.weight * _as_elastic_net(prior, profile).alpha
 
 
 def _loss(summary: Moments | Block, scaling: Scaling) -> SquaredLoss:
@@ -155,7 +165,7 @@ class Objective:
         A prior's λ is chosen by the evidence, if it was left open.
         """
         if isinstance(penalty, GaussianPrior) and penalty.lam is None:
-            prior, note = _most_evident(sample)
+            prior, note = _most_evident(sample, penalty)
             objective = Objective.of(sample, prior)
             return replace(objective, notes=(note, *objective.notes))
         moments = sample.moments
@@ -186,21 +196,23 @@ class Objective:
         return scaled_problem(self.sample, self.penalty, columns)
 
 
-def _most_evident(sample: Sample) -> tuple[GaussianPrior, Note]:
+def _most_evident(sample: Sample, prior: GaussianPrior) -> tuple[GaussianPrior, Note]:
     """The prior that maximises the marginal likelihood."""
-    problem = scaled_problem(sample, GaussianPrior())
+    problem = scaled_problem(sample, prior)
     spectrum = Spectrum.of(problem.loss, problem.l2)
     if spectrum is None:
         raise OptionError(
             f"The evidence needs at most {MOST_VALUES:,} rows or columns, and sparse columns of like scale. "
             f"Give lambda a value, or choose a ridge penalty with {spelt('lw.path', 'leastwise path')}."
         )
-    alpha, at_end = spectrum.most_evident(sample.profile.n - sample.design.intercept - sample.absorbed_parameters)
-    lam = alpha * sample.profile.n
+    df = sample.profile.n - sample.design.intercept - sample.absorbed_parameters
+    noise = prior.noise and prior.noise / (sample.profile.weight * problem.scaling.unit**2)
+    alpha, at_end = spectrum.most_evident(df, noise)
+    lam = alpha * _lambda_over_alpha(prior, sample.profile)
     message = f"lambda = {lam:.6g} maximises the evidence."
     if at_end:
         message = f"The evidence has no peak: it rises toward lambda = {lam:.3g}, the end of the search."
-    return GaussianPrior(lam), Note("evidence", message, warn=at_end)
+    return replace(prior, lam=lam), Note("evidence", message, warn=at_end)
 
 
 def _spans_constant(sample: Sample) -> bool | None:

@@ -216,6 +216,7 @@ def _solution_kind(estimator: Estimator) -> Kind:
         moments=optional(_MOMENTS),
         factor=optional(_FACTOR),
         unit_variances=optional(array("slots")),
+        log_determinant=optional(NUMBER),
         penalty=optional(PENALTY),
         convergence=record(Convergence, name=TEXT, iterations=COUNT, converged=FLAG, duality_gap=optional(NUMBER)),
         trace=optional(_HISTORY).named("history"),

@@ -85,8 +85,11 @@ class Lasso(ElasticNet):
 class GaussianPrior:
     """The prior b ~ N(0, σ²/λ) on unscaled columns. The estimate minimises ½Σr² + (λ/2)‖b‖², and has a posterior.
 
+    The intercept and any absorbed effects have a flat prior.
+
     Args:
         lam: λ; 0 is maximum likelihood. By default, the value that maximises the evidence.
+        noise: σ², the variance of the errors at a weight of 1, if it is known. Intervals are then normal, and not t.
 
     Examples:
         >>> fit = lw.fit("mpg ~ wt + hp", "examples/mtcars.csv", penalty=lw.GaussianPrior())
@@ -95,10 +98,13 @@ class GaussianPrior:
     """
 
     lam: float | None = None
+    noise: float | None = None
 
     def __post_init__(self) -> None:
         if self.lam is not None:
             require_number("lam", self.lam, 0)
+        if self.noise is not None:
+            require_number("noise", self.noise, 0, ends="()")
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,8 @@ PENALTY = public_options([Ridge, Lasso, ElasticNet, GaussianPrior])  # in JSON, 
 def penalty_heading(penalty: Penalty) -> str:
     """The penalty and its settings, as the heading of a printed fit."""
     if isinstance(penalty, GaussianPrior):
-        return f"Gaussian prior (lambda {number(penalty.lam)})"
+        noise = f", noise variance {number(penalty.noise)}" if penalty.noise else ""
+        return f"Gaussian prior (lambda {number(penalty.lam)}{noise})"
     if penalty.alpha == 0:
         return "Non-negative least squares"
     name = type(penalty).__name__

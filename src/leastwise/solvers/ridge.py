@@ -90,8 +90,11 @@ class Spectrum:
         """The residual sum of squares without a penalty."""
         return max(self.loss.null - float(self.projections @ self.projections), 0.0)
 
-    def most_evident(self, df: int) -> tuple[float, bool]:
-        """The α that maximises the marginal likelihood with σ² profiled out, and whether it is at an end."""
+    def most_evident(self, df: int, noise: float | None) -> tuple[float, bool]:
+        """The α that maximises the marginal likelihood, and whether it is at an end.
+
+        `noise` is σ² in the units of the loss. Without it, σ² is profiled out on `df` degrees of freedom.
+        """
         from scipy.optimize import brentq
 
         def unfitted(log_alpha: float) -> Array:
@@ -103,14 +106,15 @@ class Spectrum:
 
         def deviance(log_alpha: float) -> float:
             shares = unfitted(log_alpha)
-            return float(df * np.log(penalised_rss(shares)) - np.log(shares).sum())
+            of_rss = penalised_rss(shares) / noise if noise else df * np.log(penalised_rss(shares))
+            return float(of_rss - np.log(shares).sum())
 
         def derivative(log_alpha: float) -> float:
             shares = unfitted(log_alpha)
-            of_rss = df * (shares * (1 - shares)) @ self.projections**2 / penalised_rss(shares)
+            of_rss = (shares * (1 - shares)) @ self.projections**2 / (noise or penalised_rss(shares) / df)
             return float(of_rss - (1 - shares).sum())
 
-        if not (len(self.values) and self.loss.null):
+        if not (len(self.values) and self.loss.null and (noise or df > 0)):
             return 1.0, True
         grid = np.arange(np.log(self.values.min()) - 28, np.log(self.values.max()) + 14, 0.25)
         best = int(np.argmin([deviance(point) for point in grid]))

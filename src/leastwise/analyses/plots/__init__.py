@@ -13,6 +13,7 @@ from . import random_effects
 from .coefficients import coefficient_plot
 from .effects import EffectPanels, Subject, carried, effect_plot, effect_subjects, group_subjects, interaction_subjects
 from .fit import fit_plot
+from .posterior import posterior_plot
 from .residuals import NEEDS, kinds_over_time, partial_plot, residual_plot
 from .rows import PlotRows
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _RESIDUAL_KINDS = ["residuals", "qq", "scale", "leverage", "calibration", "time", "acf", "diagnostics"]
-_KINDS_OF_TERMS = ["partial", "coefficients", "effects", "interactions"]
+_KINDS_OF_TERMS = ["partial", "coefficients", "effects", "interactions", "posterior"]
 KINDS = ["fit", *_RESIDUAL_KINDS, *_KINDS_OF_TERMS, *random_effects.KINDS]
 
 
@@ -35,6 +36,8 @@ def plot(model: FittedModel, kind: str, data: NewData | None, of: Sequence[str] 
         )
     if kind == "coefficients":
         return coefficient_plot(model, of, ax)
+    if kind == "posterior":
+        return posterior_plot(model, data, of, ax)
     if kind in random_effects.KINDS:
         return random_effects.random_effects_plot(model, kind, ax)
     if kind == "partial":
