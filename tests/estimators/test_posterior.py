@@ -17,13 +17,15 @@ def marginal(X, y, prior_variance, variances, flat):
     return stats.multivariate_normal(cov=covariance).logpdf(contrasts.T @ y)
 
 
-@pytest.mark.parametrize(("shape", "hold"), [((30, 4), np.asarray), ((20, 300), np.asarray), ((30, 4), sparse.csr_array)])
+@pytest.mark.parametrize(
+    ("shape", "hold"), [((30, 4), np.asarray), ((20, 300), np.asarray), ((30, 4), sparse.csr_array)]
+)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_evidence_is_the_marginal_density(shape, hold, intercept, weighted, tmp_path):
     X, y = planted(*shape)
     w = np.linspace(2, 9, len(y)) if weighted else np.ones(len(y))
-    flat = np.ones((len(y), intercept))
+    flat = np.ones((len(y), int(intercept)))
     options = {"intercept": intercept, "weights": w if weighted else None}
     known = lw.fit(hold(X), y, penalty=lw.GaussianPrior(3, noise=0.25), **options)
     close(known.log_evidence, marginal(X, y, 0.25 / 3, 0.25 / w, flat))

@@ -96,7 +96,9 @@ def _bounded_columns(design: Design) -> Array:
 def _as_elastic_net(penalty: Penalty | None, profile: Profile) -> ElasticNet:
     """A prior whose λ is still to be chosen gets α = 1."""
     if isinstance(penalty, GaussianPrior):
-        return Ridge(1.0 if penalty.lam is None else penalty.lam / _lambda_over_alpha(penalty, profile), standardize=False)
+        return Ridge(
+            1.0 if penalty.lam is None else penalty.lam / _lambda_over_alpha(penalty, profile), standardize=False
+        )
     return penalty or Ridge(0.0)
 
 
