@@ -108,7 +108,7 @@ def estimator_for(formula: Formula, chosen: Estimator, keep_singletons: bool = F
     if formula.random and chosen == DIRECT_LEAST_SQUARES:
         from .mixed.estimator import Mixed
 
-        estimator = Mixed(reml)
+        estimator = Mixed(reml=reml)
     elif formula.random and isinstance(chosen, LeastSquares):
         raise Unsupported(option("solver"), "random effects", "Leave it out.")
     elif not (reml or formula.random or "reml" in chosen.arguments()):

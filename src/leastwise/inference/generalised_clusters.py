@@ -5,6 +5,7 @@ rows that were decorrelated by V, so "cr2" and "cr3" adjust the score as they do
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,13 +21,17 @@ from .covariance import Covariance, Errors, Vcov
 from .satterthwaite import Satterthwaite
 from .solution import Solution
 
+# The rows fall into pieces, each within one cluster, whose plain cross-products add up to those under V⁻¹. From an
+# array by piece, row and column, this gives a column of products for each piece. The residuals are the last column.
+Products = Callable[[Array], Array]
+
 _FULL_LEVERAGE = 1 - 1e-8
 _MOST_CELLS = 1 << 27  # of the clusters' leverages
 
 
 @dataclass(frozen=True)
 class GeneralisedClustered(Covariance):
-    """An estimator subclasses it with the passes that know its V."""
+    """An estimator subclasses it with the pass that knows its V."""
 
     kind: str
     name: str  # of the column, for messages
@@ -42,24 +47,26 @@ class GeneralisedClustered(Covariance):
         return cls(errors or "cluster", clusters[0], by_default=errors is None)
 
     @abstractmethod
-    def scores(self, solution: Solution, rows: Rows) -> tuple[Array, Array, Array]:
-        """The clusters' sorted keys, their scores in rows, and the traces of their leverages."""
+    def sums(self, solution: Solution, rows: Rows, products: Products, keys: Array | None) -> tuple[Array, Array]:
+        """The clusters' sorted keys, and a column for each with the sums of its pieces' products.
 
-    @abstractmethod
-    def leverages(self, solution: Solution, rows: Rows, keys: Array) -> Array:
-        """H of some clusters, whose keys are sorted."""
+        The pieces hold the whitened columns. Given `keys`, only those clusters are summed.
+        """
 
     def estimate(self, solution: Solution, rows: Rows) -> Vcov:
-        keys, scores, traces = self.scores(solution, rows)
+        keys, sums = self.sums(solution, rows, _scores_and_traces, None)
+        scores, traces = sums[:-1].T.copy(), sums[-1]
+        rank = scores.shape[1]
         count = len(keys)
         require_clusters(count, self.name)
         kind = "cr2" if self.by_default and count < FEW_CLUSTERS else self.kind
         adjusted = traces > (_FULL_LEVERAGE if kind == "cluster" else -np.inf)
-        if np.count_nonzero(adjusted) * scores.shape[1] ** 2 > _MOST_CELLS:
+        if np.count_nonzero(adjusted) * rank**2 > _MOST_CELLS:
             raise Unsupported(
                 f"{kind.upper()} errors", "so many clusters and terms", "Plain clustered ones will serve."
             )
-        leverages, axes = np.linalg.eigh(self.leverages(solution, rows, keys[adjusted]))
+        matrices = self.sums(solution, rows, _leverages, keys[adjusted])[1].T if adjusted.any() else np.empty(0)
+        leverages, axes = np.linalg.eigh(matrices.reshape(np.count_nonzero(adjusted), rank, rank))
         lone = leverages > _FULL_LEVERAGE  # directions that one cluster alone decides
         left = np.where(lone, np.inf, 1 - leverages)
 
@@ -77,7 +84,7 @@ class GeneralisedClustered(Covariance):
             own = function_of_leverage(leverages * ~lone)
             loadings = function_of_leverage(leverages * left**-0.5)
             satterthwaite = Satterthwaite(
-                signs=-np.ones(scores.shape[1]),
+                signs=-np.ones(rank),
                 expected=own.sum(axis=0),
                 own=own,
                 loadings=loadings,
@@ -91,3 +98,13 @@ class GeneralisedClustered(Covariance):
             satterthwaite=satterthwaite,
             notes=(on_few_clusters(self.name, count),) if kind == "cluster" and count < FEW_CLUSTERS else (),
         ).lacking(axes.mT[lone])
+
+
+def _scores_and_traces(pieces: Array) -> Array:
+    columns, residuals = pieces[..., :-1], pieces[..., -1]
+    return np.vstack([np.einsum("nka,nk->an", columns, residuals), np.einsum("nka,nka->n", columns, columns)])
+
+
+def _leverages(pieces: Array) -> Array:
+    columns = pieces[..., :-1]
+    return np.asarray((columns.mT @ columns).reshape(len(pieces), -1).T)

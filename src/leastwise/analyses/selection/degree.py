@@ -109,8 +109,12 @@ def search_degrees(
         sample = sample.refined()
     design = sample.design
     columns = _columns_by_degree(design, f"poly({formula.variables[variable]}, {highest})", degrees)
+
+    def factors(moments: Moments) -> list[Factor]:
+        return [factorise(moments.select(own), design.intercept) for own in columns]
+
     if folded:
-        coefs = [_coefficients(design, moments, columns) for moments in folded.training_moments()]
+        coefs = [np.array([own.coef[0] for own in factors(moments)]) for moments in folded.training_moments()]
         curve = ErrorCurve.of(degrees, folded, coefs, SquaredError())
     else:
         curve = _leave_one_out(estimator, sample, degrees, columns)
@@ -124,7 +128,7 @@ def search_degrees(
         formula=formula.text,
         variable=variable,
         degrees=degrees,
-        train_mse=np.array([_factor(design, sample.moments, own).rss for own in columns]) / sample.moments.weight,
+        train_mse=np.array([own.rss for own in factors(sample.moments)]) / sample.moments.weight,
         cv_mean=curve.mean,
         cv_se=curve.std_error,
         degree_min=int(curve.choice("min")),
@@ -152,34 +156,20 @@ def _with_degree(formula: Formula, variable: str, degree: int) -> Formula:
 
 
 def _columns_by_degree(design: Design, polynomial: str, degrees: Array) -> list[Array]:
-    """For each degree, the columns that use no higher power."""
+    """For each degree, what to select from the moments. Higher powers become columns of zeros, so keep their slots."""
     cells = [cell for term in design.terms for cell in term.cells()]
     powers = np.array(
         [max((int(value) for part, value in cell if part.label == polynomial), default=1) for cell in cells]
     )
-    return [np.flatnonzero(powers <= degree) for degree in degrees]
-
-
-def _factor(design: Design, moments: Moments, columns: Array) -> Factor:
-    return factorise(moments.select([*columns, design.layout.response()]), design.intercept)
-
-
-def _coefficients(design: Design, moments: Moments, columns_by_degree: list[Array]) -> Array:
-    """A row of coefficients for each degree."""
-    coefs = np.zeros((len(columns_by_degree), design.width + 1))
-    for row, columns in zip(coefs, columns_by_degree):
-        row[np.r_[0, columns + 1]] = _factor(design, moments, columns).coef[0]
-    return coefs
+    return [
+        np.r_[np.where(powers <= degree, np.arange(len(powers)), -1), design.layout.response()] for degree in degrees
+    ]
 
 
 def _leave_one_out(estimator: Estimator, sample: Sample, degrees: Array, columns_by_degree: list[Array]) -> ErrorCurve:
     """A row's error when it is left out is its residual over one minus its leverage."""
     assert sample.moments and sample.dataset
-    every = np.arange(sample.design.width)
-    zeroed = (
-        sample.moments.select([*np.where(np.isin(every, own), every, -1), len(every)]) for own in columns_by_degree
-    )
-    solutions = [estimator.solve(replace(sample, summary=moments)) for moments in zeroed]
+    solutions = [estimator.solve(replace(sample, summary=sample.moments.select(own))) for own in columns_by_degree]
     unit = sample.profile.spread(sample.design.intercept)[-1] or 1.0  # fourth powers of the response could overflow
 
     def errors(block: Block) -> Array:

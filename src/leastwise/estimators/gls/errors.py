@@ -1,13 +1,12 @@
 """The standard errors of generalised least squares: the model's own, and those that are robust to its being wrong."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ...core.errors import Unsupported
 from ...inference.covariance import Classical, Vcov
-from ...inference.generalised_clusters import GeneralisedClustered
+from ...inference.generalised_clusters import GeneralisedClustered, Products
 from ...inference.solution import Solution
 from ...numerics import block as blocks
 from ...numerics.block import merge
@@ -30,28 +29,9 @@ class ModelBased(Classical):
 
 
 class ByCluster(GeneralisedClustered):
-    def scores(self, solution: Solution, rows: blocks.Rows) -> tuple[Array, Array, Array]:
-        def products(columns: Array, residuals: Array) -> Array:
-            return np.column_stack([(residuals[:, None] @ columns)[:, 0], (columns**2).sum(axis=(1, 2))])
-
-        keys, sums = self._sums(solution, rows, products)
-        return keys, sums[:-1].T * np.sqrt(solution.goodness.rss), sums[-1]
-
-    def leverages(self, solution: Solution, rows: blocks.Rows, keys: Array) -> Array:
-        rank = len(solution.effects)
-        if not len(keys):
-            return np.empty((0, rank, rank))
-        _, sums = self._sums(solution, rows, lambda columns, _: (columns.mT @ columns).reshape(-1, rank**2), keys)
-        return sums.T.reshape(-1, rank, rank)
-
-    def _sums(
-        self,
-        solution: Solution,
-        rows: blocks.Rows,
-        products: Callable[[Array, Array], Array],
-        keys: Array | None = None,
+    def sums(
+        self, solution: Solution, rows: blocks.Rows, products: Products, keys: Array | None
     ) -> tuple[Array, Array]:
-        """By cluster, or for some alone, the sums of a function of each piece's decorrelated columns and residuals."""
         state = state_of(solution)
         layout = state.layout
 
@@ -70,7 +50,8 @@ class ByCluster(GeneralisedClustered):
                 step = max(_MOST_CELLS // run.values.shape[1] ** 2, 1)
                 for some in (wanted[start : start + step] for start in range(0, len(wanted), step)):
                     values = own.inverse[own.given :] @ pieces.values[some]
-                    total = merge(total, KeyedSums.of(clusters[some], products(values[:, :, :-1], values[:, :, -1]).T))
+                    values[..., -1] *= np.sqrt(solution.goodness.rss)
+                    total = merge(total, KeyedSums.of(clusters[some], products(values)))
             return (total,)
 
         (sums,) = layout.reduce(rows, layout.periods(rows), solution, summarise)

@@ -1,10 +1,10 @@
 """Generalised least squares. Its other files are loaded only when one is fitted or read."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from ...core.errors import OptionError, Unsupported, counted, require_choice
-from ...core.front import option, options, spelt
+from ...core.front import option, options
 from ...core.schema import FLAG, TEXT, Kind, optional
 from ...data.columns import shown
 from ...data.parallel import serial_blas
@@ -15,27 +15,24 @@ from ...formula.design import Design
 from ...formula.terms import Formula, SpecialTerm
 from ...inference.abilities import Ability
 from ...inference.covariance import Covariance
-from ...inference.generalised import GeneralisedGoodness
 from ...inference.solution import Solution
-from ...model.estimator import Description, Estimator, Tests
-from ...model.link import IDENTITY
+from ...model.estimator import Description, Tests
+from ..by_likelihood import ByLikelihood
 
 _CORRELATIONS = {"ar1": "AR(1)", "compound": "equally correlated", "unstructured": "unstructured"}
 
 
 @dataclass(frozen=True)
-class GeneralisedLeastSquares(Estimator):
+class GeneralisedLeastSquares(ByLikelihood):
     """y = Xb + e, with normal errors that are correlated within units, or whose variances differ by group."""
 
     name = "gls"
-    link = IDENTITY
     special_terms = frozenset({SpecialTerm.OFFSET})
 
     correlation: str | None = None
     variance_by: str | None = None  # these three name columns
     order: str | None = None
     panel: str | None = None
-    reml: bool = True
 
     @staticmethod
     def of(correlation: str | None, rows: RowOptions, reml: bool) -> "GeneralisedLeastSquares":
@@ -61,33 +58,16 @@ class GeneralisedLeastSquares(Estimator):
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return frozenset(
-            {
-                Ability.WEIGHTS,
-                Ability.PREDICTION,
-                Ability.CONFIDENCE_INTERVAL,
-                Ability.PREDICTION_INTERVAL,
-                Ability.TESTS,
-                Ability.LIKELIHOOD,
-                Ability.CORRELATED_CHECKS,
-                Ability.RESIDUAL_PLOTS,
-                Ability.STANDARDISED_RESIDUALS,
-                Ability.SAVING,
-                *([] if self.correlation else [Ability.FREQUENCIES]),
-                *([Ability.KENWARD_ROGER] if self.reml else []),
-            }
-        )
+        return super().abilities if self.correlation else super().abilities | {Ability.FREQUENCIES}
 
     @property
     def remedies(self) -> dict[Ability, str]:
         clusters = options(cluster=shown(self.panel)) if self.panel else option("cluster")
         is_series = self.correlation and not self.panel
         robust = f"Leave out {option('correlation')} for those." if is_series else f"Use {clusters} instead."
-        return {
+        return super().remedies | {
             Ability.FREQUENCIES: "Correlated errors need a row for each observation.",
             Ability.SCORES: robust,
-            Ability.KENWARD_ROGER: f"They are for REML. Leave out {spelt('reml=False', '--no-reml')}.",
-            Ability.UPDATE: "Fit all rows again.",
         }
 
     def require_takes(self, formula: Formula, options: RowOptions) -> None:
@@ -111,17 +91,13 @@ class GeneralisedLeastSquares(Estimator):
 
         return ByCluster.of(errors, clusters, self.title)
 
-    @property
-    def criterion(self) -> str:
-        return "restricted likelihood" if self.reml else "likelihood"
-
     def groups(self, design: Design) -> tuple[str, ...]:
         return (self.panel,) if self.panel else ()
 
     def arguments(self) -> dict[str, Any]:
         """The columns that it goes by are among the options of the rows."""
         correlation: dict[str, Any] = {"correlation": self.correlation} if self.correlation else {}
-        return correlation | ({} if self.reml else {"reml": False})
+        return correlation | super().arguments()
 
     def sample(self, dataset: Dataset) -> Sample:
         if self.correlation and dataset.source.distributed:
@@ -153,7 +129,7 @@ class GeneralisedLeastSquares(Estimator):
         if self.variance_by:
             parts.append(f"a variance for each {shown(self.variance_by)}")
         return Description(
-            heading=f"Generalised least squares by {'REML' if self.reml else 'maximum likelihood'}",
+            heading=f"Generalised least squares by {self.method}",
             setting=[f"Errors: {'; '.join(parts)}"],
             measures={"Correlation": correlations[0].value} if len(correlations) == 1 else {},
         )
@@ -162,10 +138,8 @@ class GeneralisedLeastSquares(Estimator):
         from .state import state_of
 
         state = state_of(solution)
-        return {
+        return super().statistics(design, solution, tests) | {
             "sigma": state.sigma,
-            "reml": self.reml,
-            "parameters": cast(GeneralisedGoodness, solution.goodness).parameters,
             "correlation": self.correlation,
             "variance_by": self.variance_by,
             "n_units": state.units,
@@ -184,9 +158,3 @@ class GeneralisedLeastSquares(Estimator):
         from .state import saved_state
 
         return saved_state(self.correlation)
-
-    @property
-    def saved_goodness(self) -> Kind:
-        from ...model.saved import GENERALISED_GOODNESS
-
-        return GENERALISED_GOODNESS
