@@ -59,6 +59,7 @@ nav:
       - Use lags: how-to/lags.md
       - Fit quantiles and resist outliers: how-to/quantiles.md
       - Fit groups and windows: how-to/many.md
+      - Analyse surveys and imputed data: how-to/surveys.md
       - Choose terms: how-to/selection.md
       - Shrink with ridge or the lasso: how-to/penalties.md
       - Predict, validate and serve: how-to/prediction.md

@@ -34,6 +34,10 @@ def fitted(name):
     return (MODELS | CLASS_MODELS)[name].fit(DATA)
 
 
+def average(name, values):
+    return np.average(values, weights=DATA.get(MODELS[name].options.get("sampling")))
+
+
 def numbers(rows):
     return [[row.estimate, row.std_error] for row in rows]
 
@@ -116,7 +120,7 @@ def test_a_saved_model_answers_as_the_live_one_or_both_refuse(name, tmp_path):
 def test_a_slope_is_a_difference_of_predictions(name):
     fit = fitted(name)
     rise = fit.predict(DATA.assign(x=DATA.x + 1e-4)) - fit.predict(DATA.assign(x=DATA.x - 1e-4))
-    close(fit.slopes("x")[0].estimate, rise.mean() / 2e-4, 1e-7)
+    close(fit.slopes("x")[0].estimate, average(name, rise) / 2e-4, 1e-7)
 
 
 @each_model
@@ -125,7 +129,7 @@ def test_rows_and_records_and_scores_agree(name):
     observed = DATA[fit.formula.split()[0]].to_numpy(float)
     close(fit.fitted, fit.predict(DATA))
     close(fit.residuals, observed - fit.fitted, atol=1e-11)
-    close(fit.score().mse, np.mean(fit.residuals**2))
+    close(fit.score().mse, average(name, fit.residuals**2))
     close([fit.predict(DATA.iloc[i].to_dict()) for i in (0, 1, 50)], fit.fitted[[0, 1, 50]])
 
 

@@ -79,6 +79,8 @@ MODELS = {
     "Tweedie": Model("visits ~ x + price + g", {"family": lw.Tweedie(1.5)}),
     "Absorbed, Poisson": absorbed({"family": "poisson"}, response="visits"),
     "Absorbed, probit": absorbed({"family": "binomial", "link": "probit"}, response="event"),
+    "Survey": Model(options={"sampling": "w"}),
+    "Survey, logistic": Model("event ~ x + price + g", {"family": "binomial", "sampling": "w"}),
     "GLS, AR(1)": Model(options={"correlation": "ar1", "order": "time", "panel": "unit"}),
     "GLS, variances": Model(options={"variance_by": "g"}),
 }

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .api.fit import Fit
     from .api.loading import load
     from .api.many import fit_many, rolling
+    from .api.pooling import pool
     from .api.race import race
     from .api.regression import fit
     from .api.selection import Path, choose_degree, path, select
@@ -57,6 +58,7 @@ __all__ = [
     "fit_many",
     "load",
     "path",
+    "pool",
     "race",
     "rolling",
     "select",
@@ -97,6 +99,7 @@ _HOMES = {
     "fit_many": "api.many",
     "load": "api.loading",
     "path": "api.selection",
+    "pool": "api.pooling",
     "race": "api.race",
     "rolling": "api.many",
     "select": "api.selection",

@@ -9,7 +9,7 @@ from released import surface
 import leastwise as lw
 
 RELEASED = json.loads((Path(__file__).parent / "surface.json").read_text())
-RESPELT_DEFAULTS = {("File", "encoding")}  # None now means what "utf-8" did as a default
+RESPELT_DEFAULTS = {("File", "encoding"), ("means", "weights")}  # None now means what the old default did
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def assert_accepts_the_same_calls(now, then, where):
         new_place, new_kind, new_default = by_name.pop(name)
         if kind != "KEYWORD_ONLY":
             assert (new_place, new_kind) == (place, kind), f"{where} has moved {name}"
-        if default is not None and (where, name) not in RESPELT_DEFAULTS:
+        if default is not None and (where.rpartition(".")[2], name) not in RESPELT_DEFAULTS:
             assert new_default == default, f"{where} has another default for {name}"
     required = [name for name, (_, kind, default) in by_name.items() if default is None and "VAR" not in kind]
     assert not required, f"{where} has new parameters with no default"

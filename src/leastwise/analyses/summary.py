@@ -124,8 +124,7 @@ def fit_record(model: FittedModel) -> dict[str, object]:
         "f_df_resid": model.overall_test.df_resid,
         "centred": goodness.centred,
         "penalty": PENALTY.write(penalty) if penalty else None,
-        "weights": model.options.weights,
-        "frequency": model.options.frequency,
+        **model.options.weighting,
         "cluster": model.options.clusters,
         "order": model.options.order,
         "panel": model.options.panel,
@@ -172,7 +171,7 @@ def _rows_used(model: FittedModel) -> str:
     line = f"{counted(model.solution.goodness.n, 'row')} used, {count(model.n_dropped)} dropped"
     if singletons := model.statistics.get("n_singletons"):
         line += f", {counted(singletons, 'singleton')} left out"
-    for option, column in (("weights", model.options.weights), ("frequency", model.options.frequency)):
+    for option, column in model.options.weighting.items():
         if column:
             line += f"; {option}: {shown(column)}"
     return line

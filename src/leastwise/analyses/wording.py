@@ -15,6 +15,8 @@ def kind_of_errors(errors: Errors) -> str:
         return f"clustered ({' and '.join(map(count, errors.clusters))} clusters)"
     if errors.clusters and kind in ("cr2", "cr3"):
         return f"{kind.upper()} ({counted(errors.clusters[0], 'cluster')})"
+    if kind == "design":
+        return f"design-based ({counted(errors.clusters[0], 'cluster')})" if errors.clusters else "design-based"
     if errors.lags is not None:
         if errors.lags_option == "auto":
             return f"HAC (Newey-West, prewhitened, {counted(errors.lags, 'automatic lag')})"

@@ -749,7 +749,7 @@ class Fit(Result):
         *predictors: str | Sequence[str],
         by: str | Sequence[str] = (),
         at: At | None = None,
-        weights: str = "equal",
+        weights: str | None = None,
         on: str = "response",
         back_transform: str | None = None,
         level: float | None = None,
@@ -762,7 +762,8 @@ class Fit(Result):
             by: More predictors to show. `pairs` compares within each of their levels.
             at: Values to use for some predictors, such as {"age": [30, 60]}. A number needs them to be shown, unless
                 it takes only two.
-            weights: How the other categories are averaged: "equal", or "proportional" to how often they occur.
+            weights: How the other categories are averaged: "equal", the default, or "proportional" to how often they
+                occur. Or "population", a survey's default: the mean of the rows' own predictions at each level.
             on: With a `family`, "link" gives those of the linear predictor, such as the log odds.
             back_transform: For a log response, "median" or "mean" gives its own units. Pairs are then ratios.
             level: The intervals' coverage; by default, the fit's.

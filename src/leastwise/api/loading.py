@@ -12,6 +12,7 @@ from ..estimators.mixed.estimator import Mixed
 from ..estimators.penalised import Penalised
 from ..estimators.robust.huber import HuberRegression
 from ..estimators.robust.quantile import QuantileRegression
+from ..estimators.survey import Surveyed
 from ..estimators.two_stage.estimator import TwoStage
 from ..model.estimator import Estimator
 from ..model.saved import FIT, opened_file
@@ -31,6 +32,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
         Multinomial,
         Mixed,
         GeneralisedLeastSquares,
+        Surveyed,
     )
 }
 

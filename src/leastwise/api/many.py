@@ -25,7 +25,7 @@ from ..data.source import Source
 from ..dataset.first_design import formula_for, new_dataset
 from ..dataset.opening import DataOrY, FormulaOrX, open_formula
 from ..dataset.options import Arrays, ClusterOption, ColumnOption, RowOptions, frame_columns, row_options
-from ..estimators.choice import DIRECT_LEAST_SQUARES, FamilyOption, estimator_for, estimator_of
+from ..estimators.choice import DIRECT_LEAST_SQUARES, FamilyOption, estimator_for, estimator_of, for_survey
 from ..formula.terms import Formula, mentioned
 from ..inference.abilities import Ability
 from ..inference.covariance import Lags
@@ -43,6 +43,8 @@ def fit_many(
     *,
     by: GroupOption = None,
     weights: ColumnOption = None,
+    sampling: ColumnOption = None,
+    strata: ColumnOption = None,
     frequency: ColumnOption = None,
     subset: ColumnOption = None,
     intercept: bool | None = None,
@@ -67,6 +69,8 @@ def fit_many(
         data: As for `lw.fit`. After X: a response, or a matrix or frame with a column for each response.
         by: The column that says which group a row is in, or a list of such columns; names or arrays.
         weights: Precision weights.
+        sampling: A survey's weights, as for `lw.fit`. Each group is then a domain of the whole sample.
+        strata: A survey's strata.
         frequency: How many identical rows each one stands for.
         subset: A condition such as "year >= 2000", or an array of booleans.
         intercept: For arrays, False leaves it out.
@@ -97,7 +101,7 @@ def fit_many(
     require_number("level", level, 0, 1, ends="()")
     require_choice("keep_singletons", keep_singletons, [True, False])
     options, arrays = row_options(
-        weights=weights, frequency=frequency, subset=subset, cluster=cluster, order=order, panel=panel
+        weights=weights, sampling=sampling, strata=strata, frequency=frequency, subset=subset, cluster=cluster, order=order, panel=panel
     )
     options, arrays = _with_groups(options, arrays, by)
     losses = list(loss) if isinstance(loss, list | tuple) else [cast(LossOption, loss)]
@@ -225,6 +229,9 @@ class _Planner:
             estimator_for(formula, estimator_of(None, None, loss, self.family, self.link), self.keep_singletons)
             for loss in self.losses
         ]
+        if self.options.is_survey:
+            estimators = list(map(for_survey, estimators))
+            estimators[0].require_takes(formula, self.options)
         if estimators[0].can(Ability.CLASSES):
             raise Unsupported("Many fits", estimators[0].title, f"Fit each group with {option('subset')}.")
         covariances = [covariance_for(estimator, self.options, self.errors, self.lags) for estimator in estimators]

@@ -17,6 +17,7 @@ from ..estimators.choice import (
     SolverOption,
     estimator_for,
     estimator_of,
+    for_survey,
     with_covariance_structure,
 )
 from ..inference.abilities import Ability
@@ -35,6 +36,8 @@ def fit(
     data: DataOrY = None,
     *,
     weights: ColumnOption = None,
+    sampling: ColumnOption = None,
+    strata: ColumnOption = None,
     frequency: ColumnOption = None,
     subset: ColumnOption = None,
     intercept: bool | None = None,
@@ -64,7 +67,10 @@ def fit(
         data: A path, a glob, an `lw.File`, an `lw.Query`, a dict of columns, a list of dicts, or a pandas, Polars,
             Arrow or Dask frame. After X, it is y.
         weights: Precision weights: a column's name, an expression such as "1 / sd^2", or an array. Rows of weight 0
-            are dropped.
+            are dropped. A survey's weights go in `sampling`.
+        sampling: A survey's weights: how many of the population each row stands for. The errors are then "design",
+            from any `strata` and `cluster`, and a `subset` is a domain of the whole sample.
+        strata: The column of a survey's strata. Its clusters nest in them.
         frequency: How many identical rows each stands for: a column's name or an array.
         subset: The rows to use: a condition such as "year >= 2000", or an array of booleans.
         intercept: For X and y, False leaves it out. In a formula, write "0 +".
@@ -112,6 +118,8 @@ def fit(
     estimator = estimator_of(penalty, solver, loss, family, link)
     options, arrays = row_options(
         weights=weights,
+        sampling=sampling,
+        strata=strata,
         frequency=frequency,
         subset=subset,
         cluster=cluster,
@@ -141,6 +149,8 @@ def fit(
         if correlation is not None or variance_by is not None:
             estimator = with_covariance_structure(estimator, correlation, options, bool(reml))
         estimator = estimator_for(dataset.design.formula, estimator, keep_singletons, bool(reml))
+        if options.is_survey:
+            estimator = for_survey(estimator)
         covariance = covariance_for(estimator, options, errors, lags)
         estimator.require_takes(dataset.design.formula, options)
         with parsed_once(dataset.source) if estimator.makes_many_passes else nullcontext(dataset.source) as source:

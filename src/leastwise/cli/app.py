@@ -23,6 +23,7 @@ COMMANDS = {
     "classify": "fitting",
     "predict": "saved",
     "score": "saved",
+    "pool": "saved",
     "show": "saved",
 }
 

@@ -105,12 +105,12 @@ def means(
     reading: ReadingFlags,
     predictors: Annotated[list[str] | None, Argument(metavar="PREDICTOR...", help="Whose levels to show.")] = None,
     by: Annotated[list[str] | None, flag("PREDICTOR", "Show and compare them within each of its levels.")] = None,
-    average: Annotated[str, flag("KIND", "How other categories count: equal (default) or proportional.")] = "equal",
+    average: Annotated[str | None, flag("KIND", "equal (default), proportional, or population as in a survey.")] = None,
     as_json: flags.Json = False,
     plot: flags.Plot = None,
 ) -> None:
     """Give adjusted means, and say which differ."""
-    require_choice("--average", average, ["equal", "proportional"])
+    require_choice("--average", average, ["equal", "proportional", "population", None])
     at = effects.values()
     model = lw.fit(formula, reading.file(data), **fitting.options())
     table = model.means(

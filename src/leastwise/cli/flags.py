@@ -13,7 +13,7 @@ import leastwise as lw
 from ..core.errors import OptionError, listed
 from ..data.options import FORMATS
 
-_ERRORS = "classical, hc0 to hc3, hac, driscoll-kraay, cluster, cr2, cr3 or kenward-roger."
+_ERRORS = "classical, hc0 to hc3, hac, driscoll-kraay, cluster, cr2, cr3, kenward-roger or design."
 
 
 def flag(metavar: str, text: str, *names: str) -> OptionInfo:
@@ -102,7 +102,7 @@ On = Annotated[str, flag("SCALE", "With a family: response (default), or link fo
 class RowFlags:
     """Which rows to use, and how much each counts. Each field is the option of `lw.fit` of the same name."""
 
-    weights: Annotated[str | None, flag("COLUMN", "Precision weights.")] = None
+    weights: Annotated[str | None, flag("COLUMN", "Precision weights. Those of a survey are --sampling.")] = None
     frequency: Annotated[str | None, flag("COLUMN", "How many identical rows each stands for.")] = None
     subset: Annotated[str | None, flag("CONDITION", 'Rows to use, such as "year >= 2000".')] = None
 
@@ -113,6 +113,8 @@ class FitFlags(RowFlags):
 
     errors: Annotated[str | None, flag("KIND", _ERRORS)] = None
     cluster: Annotated[list[str] | None, flag("COLUMN", "Cluster the errors. Give it twice for two ways.")] = None
+    sampling: Annotated[str | None, flag("COLUMN", "A survey's weights. The errors then follow its design.")] = None
+    strata: Annotated[str | None, flag("COLUMN", "A survey's strata. Its clusters nest in them.")] = None
     lags: Annotated[str | None, flag("N|auto", "For hac and driscoll-kraay errors. auto is for hac.")] = None
     order: Annotated[str | None, flag("COLUMN", "The time of each row, for lag(), errors and checks.")] = None
     panel: Annotated[str | None, flag("COLUMN", "The unit of each row. lag() and hac errors stay within it.")] = None

@@ -4,11 +4,13 @@ import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from typer import Option
+
 import leastwise as lw
 
 from ..core.errors import OptionError, Unsupported, require_choice
 from .flags import flag, parse_count, refuse_given
-from .output import print_notes, save_figure, show_pages, writing_standard_output
+from .output import print_notes, save_figure, show_pages, show_result, writing_standard_output
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,16 @@ class ManyFlags:
     also: Annotated[list[str] | None, flag("FORMULA", "Fit this as well, in the same read. Repeatable.")] = None
     adjust: Annotated[str | None, flag("bh|holm", "Add p-values adjusted across the fits to the table.")] = None
     summary_lags: Annotated[int | None, flag("N", "Newey-West errors for the Fama-MacBeth means of --by.")] = None
+    pool: Annotated[bool, Option("--pool", help="Combine the fits by Rubin's rules: --by names imputations.")] = False
 
 
 def check_outputs(many: ManyFlags, output: str | None, as_json: bool) -> None:
     from ..data.table_writing import is_parquet
     from ..inference.multiple_comparisons import ADJUSTMENTS
 
+    if many.pool:
+        not_pooled = {"--output": output, "--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}
+        refuse_given(not_pooled, "not with --pool")
     require_choice("--adjust", many.adjust, [*ADJUSTMENTS, None])
     if many.adjust and not (output or as_json):
         raise OptionError("--adjust adds a column to the whole table, so it goes with --output or --json.")
@@ -48,6 +54,8 @@ def many_fits(
         "--also": many.also,
         "--loss": losses != [None],
         "--family": options.pop("family"),
+        "--sampling": options.pop("sampling"),
+        "--strata": options.pop("strata"),
         "--link": options.pop("link"),
         "--lags": options.pop("lags") is not None,
         "--summary-lags": many.summary_lags is not None,
@@ -62,6 +70,10 @@ def show_fits(fits: "lw.Fits", many: ManyFlags, output: str | None, plot: str | 
     """Print and write the fits, and after groups their summary."""
     from ..core.result import page_of
 
+    if many.pool:
+        refuse_given({"--plot": plot}, "not with --pool")
+        show_result(lw.pool(fits), as_json)
+        return
     has_summary = (many.by and many.window is None) or many.summary_lags is not None
     summary = fits.summary(many.summary_lags) if has_summary else None
     if plot:

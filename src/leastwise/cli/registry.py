@@ -23,6 +23,7 @@ _GOES_WITH = {
     "bootstrap": "test",
     "groups": "cv",
     "noise": "prior",
+    "pool": "by",
     "min_rows": "window",
     "level": "interval",
     "weights": "interval",

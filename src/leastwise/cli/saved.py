@@ -1,9 +1,9 @@
-"""The commands that take a saved model: `predict`, `score` and `show`."""
+"""The commands that take a saved model: `predict`, `score`, `pool` and `show`."""
 
 import sys
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, cast
 
-from typer import Option
+from typer import Argument, Option
 
 import leastwise as lw
 
@@ -117,6 +117,16 @@ def score(
         )
     else:
         show_result(loaded.score(file, unseen=unseen), as_json)
+
+
+@command("imputation-1.json imputation-2.json imputation-3.json")
+def pool(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help="Files written by --save, one for each imputation.")],
+    level: Annotated[float | None, flag("P", "Level of the intervals (default: the first model's).")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Combine saved fits of imputed data. For one long file, use fit --by COLUMN --pool."""
+    show_result(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), as_json)
 
 
 @command("model.json", "model.json --json")

@@ -22,6 +22,7 @@ from ..numerics.summaries import RowValues
 from ..numerics.types import Array
 from .options import Arrays, RowOptions
 from .reader import MissingKey, Reader
+from .strata import Draws, LoneStratum, Strata
 
 T = TypeVar("T")
 
@@ -80,7 +81,18 @@ class Dataset:
         added = (*self.reader.added_keys, *new)
         reader = replace(self.reader, options=options, added_keys=added)
         source.watch({name: reader.needs[name] for name in new})
-        return replace(self, source=source, reader=reader)
+        rows = replace(self, source=source, reader=reader)
+        if reader.strata and (clusters != self.options.clusters or arrays.keys() & set(clusters)):
+            return rows.with_reader(replace(reader, strata=None)).with_strata()
+        return rows
+
+    def with_strata(self, as_domain: bool = True) -> "Dataset":
+        """A survey's rows, whose blocks tell how they were drawn. One group is a domain, or else a sample by itself."""
+        if self.reader.strata and as_domain:
+            return self
+        options = self.options
+        draws = self.reduce_batches(lambda batch: Draws.of(replace(batch, blank=None) if as_domain else batch, options))
+        return self.with_reader(replace(self.reader, strata=Strata.of(draws) if draws else None))
 
     def map(self, step: Callable[[Block], Block]) -> "Dataset":
         """The rows with every block transformed."""
@@ -137,7 +149,7 @@ class Dataset:
         try:
             found = self.reduce_batches(summarise_batch, self.batch_scale)
         except DataError as error:
-            if expected is None or isinstance(error, MissingKey):
+            if expected is None or isinstance(error, MissingKey | LoneStratum):
                 raise
             raise unreadable(error) from None
         summary, tally, sums = found or (None, NONE_LEFT_OUT, None)

@@ -33,7 +33,7 @@ def formula_for(text: str, source: Source, options: RowOptions) -> Formula:
     spelling = {source.resolve(name): name for name in left + right if name != "." and _is_column(name, source)}
     if "." not in right:
         return parse_formula(text)
-    apart = (*left, options.weights, options.frequency, options.folds, *options.by)
+    apart = (*left, options.weights, options.frequency, options.folds, *options.by, *options.of_design)
     others = source.others(name for name in apart if name)
     return parse_formula(text, tuple(spelling.get(name, name) for name in others))
 

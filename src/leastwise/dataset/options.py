@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import FormulaError, OptionError
+from ..core.errors import FormulaError, OptionError, Unsupported
 from ..core.front import option
 from ..core.lazy import lazy
 from ..data.columns import Argument, Role, is_argument, restored
@@ -51,6 +51,8 @@ class RowOptions:
 
     weights: str | None = None
     weights_are_expression: bool | None = None  # such as "1 / sd^2"; None until a source has settled it
+    is_survey: bool = False  # then any weights are sampling weights
+    strata: str | None = None  # a column, or a call of ifelse that joins some of its values
     frequency: str | None = None
     subset: str | None = None  # a condition
     clusters: tuple[str, ...] = ()
@@ -79,6 +81,21 @@ class RowOptions:
     def weights_expression(self) -> Node | None:
         return parse_subset(self.weights) if self.weights and self.weights_are_expression else None
 
+    @lazy
+    def strata_expression(self) -> Node | None:
+        return parse_subset(self.strata) if self.strata and self.strata.startswith("ifelse(") else None
+
+    @lazy
+    def of_design(self) -> list[str]:
+        """The columns that say how a survey's rows were drawn."""
+        design = RowOptions(
+            weights=self.weights,
+            weights_are_expression=self.weights_are_expression,
+            strata=self.strata,
+            clusters=self.clusters,
+        )
+        return [name for name in design.roles if name != "pi"] if self.is_survey else []
+
     def settled_by(self, source: Source) -> "RowOptions":
         """The options, once the source has shown whether the weights, and groups such as "a:b", are its columns."""
         if self.by and (by := source.parts(self.by)) != self.by:
@@ -90,6 +107,13 @@ class RowOptions:
         return replace(self, weights_are_expression=_is_expression(self.weights, source))
 
     @property
+    def weighting(self) -> dict[str, str | None]:
+        """The columns that say what each row counts for, by their arguments."""
+        if self.is_survey:
+            return {"weights": None, "sampling": self.weights, "strata": self.strata, "frequency": None}
+        return {"weights": self.weights, "frequency": self.frequency}
+
+    @property
     def keys(self) -> tuple[str, ...]:
         return tuple(name for name in (*self.clusters, self.order, self.panel, self.folds) if name)
 
@@ -98,6 +122,10 @@ class RowOptions:
         keys = (*self.required, *self.by, *self.clusters, self.panel, self.folds, self.variance_by, self.visits)
         roles: dict[str, Role] = {name: "key" for name in keys if name}
         roles.update((name, "auto") for name in (*self.conditions, self.order) if name)
+        if self.strata_expression:
+            roles.update((name, "auto") for name in names_in(self.strata_expression))
+        elif self.strata:
+            roles.setdefault(self.strata, "key")
         if self.weights_expression:
             roles.update((name, "auto") for name in names_in(self.weights_expression))
         elif self.weights:
@@ -120,6 +148,8 @@ class RowOptions:
         if replaced and self.condition and counts_rows(self.condition):
             raise OptionError(f"The subset {self.subset!r} numbers the old rows, so it cannot choose among new ones.")
         replaced = replaced or NO_OPTIONS
+        if self.is_survey and not all(map(is_named, self.of_design)):
+            raise OptionError("This survey's design came as arrays, which the data does not hold. Fit with columns.")
         for kind in ("weights", "frequency"):
             name = getattr(self, kind)
             if name and not is_named(name) and not getattr(replaced, kind):
@@ -155,6 +185,8 @@ def is_named(column: str) -> bool:
 def row_options(
     *,
     weights: ColumnOption = None,
+    sampling: ColumnOption = None,
+    strata: ColumnOption = None,
     frequency: ColumnOption = None,
     subset: ColumnOption = None,
     cluster: ClusterOption = None,
@@ -165,7 +197,11 @@ def row_options(
 ) -> tuple[RowOptions, Arrays]:
     """The options that a call's arguments give. An array becomes a column that is named for its argument."""
     arrays: Arrays = {}
-    if weights is frequency is subset is cluster is order is panel is variance_by is folds is None:
+    is_survey = sampling is not None or strata is not None
+    if is_survey and weights is not None:
+        remedy = f"Give a survey's weights as {option('sampling')} alone."
+        raise Unsupported(option("weights"), option("strata" if sampling is None else "sampling"), remedy)
+    if not is_survey and weights is frequency is subset is cluster is order is panel is variance_by is folds is None:
         return NO_OPTIONS, arrays
 
     def name_of(column: str | ColumnLike, argument: str) -> str:
@@ -179,7 +215,9 @@ def row_options(
         return None if column is None else name_of(column, argument)
 
     options = RowOptions(
-        weights=optional(weights, "weights"),
+        weights=optional(sampling, "sampling") if is_survey else optional(weights, "weights"),
+        is_survey=is_survey,
+        strata=optional(strata, "strata"),
         frequency=optional(frequency, "frequency"),
         subset=subset if subset is None or isinstance(subset, str) else f"`{name_of(subset, 'subset')}`",
         clusters=tuple(map(name_of, _cluster_columns(cluster), ("cluster", "cluster 2"))),

@@ -20,6 +20,7 @@ from ..formula.values import high
 from ..numerics.block import Block
 from ..numerics.types import Array
 from .options import RowOptions
+from .strata import Strata
 from .timeline import local_days, order_keys
 
 BATCH_CELLS = 1 << 18
@@ -49,6 +50,7 @@ class Reader:
     carry: tuple[str, ...] = ()  # columns to keep, as numbers or codes, among a block's keys
     added_keys: tuple[str, ...] = ()  # key columns that came after the rows were chosen, and so may drop none
     kept: tuple[str, ...] = ()  # columns to read as well, for whoever takes them out of each batch before `frame`
+    strata: Strata | None = None  # of a survey, once they are counted
 
     @lazy
     def needs(self) -> Needs:
@@ -145,6 +147,8 @@ class Reader:
             block.weights = block.keys[TRIALS] * (1.0 if block.weights is None else block.weights)
         for way, name in enumerate(options.clusters):
             block.keys[f"cluster {way}"] = fingerprints(frame.columns[name])
+        if self.strata:
+            block.keys.update(self.strata.keys_of(frame, options))
         if options.by:
             block.keys[GROUP] = joint_fingerprints([frame.columns[name] for name in options.by])
         if options.folds:

@@ -15,7 +15,7 @@ from ..inference.abilities import Ability
 from ..inference.goodness import NAN
 from ..inference.solution import Solution, State
 from ..model.effects import AbsorbedState, saved_effects
-from ..model.estimator import ESTIMATOR, Description, Estimator, Tests
+from ..model.estimator import ESTIMATOR, Description, Tests, Wrapper
 
 _NO_INTERVALS = (
     "The effects have no standard errors. Predict without intervals, or enter the factors as terms: C(column)."
@@ -27,35 +27,14 @@ _LOST = {
 }
 
 
-def _of_inner(name: str) -> Any:
-    """A property or a method that absorbing leaves as the inner estimator has it."""
-    return property(attrgetter(f"inner.{name}"))
-
-
 @dataclass(frozen=True)
-class Absorbed(Estimator):
+class Absorbed(Wrapper):
     """Another estimator, with an effect for each level of some factors. That one has to claim the special term."""
 
     name = "fixed-effects"
     title = "absorbed effects"
 
-    inner: Estimator
     keep_singletons: bool = False
-
-    special_terms = _of_inner("special_terms")
-    link = _of_inner("link")
-    default_covariance = _of_inner("default_covariance")
-    safe_covariance = _of_inner("safe_covariance")
-    takes_events = _of_inner("takes_events")
-    makes_many_passes = _of_inner("makes_many_passes")
-    solve = _of_inner("solve")
-    restricted_fits = _of_inner("restricted_fits")
-    criterion = _of_inner("criterion")
-    statistic = _of_inner("statistic")
-    is_discrete = _of_inner("is_discrete")
-    own_tests = _of_inner("own_tests")
-    own_checks = _of_inner("own_checks")
-    saved_goodness = _of_inner("saved_goodness")
 
     @property
     def abilities(self) -> frozenset[Ability]:
@@ -64,13 +43,6 @@ class Absorbed(Estimator):
     @property
     def remedies(self) -> dict[Ability, str]:
         return _LOST
-
-    def refusal(self, ability: Ability) -> Unsupported | None:
-        return self.inner.refusal(ability) or super().refusal(ability)
-
-    @property
-    def direct(self) -> Estimator:
-        return replace(self, inner=self.inner.direct)
 
     def sample(self, dataset: Dataset) -> Sample:
         return gather_absorbed(dataset, self.keep_singletons)
@@ -107,10 +79,6 @@ class Absorbed(Estimator):
             "within_r_squared": state.within_r_squared if self.can(Ability.SUMS_OF_SQUARES) else NAN,
             "n_singletons": state.absorption.n_singletons,
         }
-
-    def auxiliary_regressions(self, design: Design) -> dict[str, tuple[str, Estimator]]:
-        inner = self.inner.auxiliary_regressions(design)
-        return {name: (formula, replace(self, inner=estimator)) for name, (formula, estimator) in inner.items()}
 
     saved_options: ClassVar = {"inner": ESTIMATOR, "keep_singletons": FLAG}
 

@@ -1,5 +1,6 @@
 """From a call's options to an estimator."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..core.errors import OptionError, Unsupported, require_choice
@@ -122,6 +123,13 @@ def estimator_for(formula: Formula, chosen: Estimator, keep_singletons: bool = F
             f"{option('keep_singletons')} is for absorbed effects, as in 'y ~ x | firm', and this formula has none."
         )
     return estimator
+
+
+def for_survey(estimator: Estimator) -> Estimator:
+    """The estimator under a survey's design. Rows alone in an absorbed level stay, as part of the population."""
+    from .survey import Surveyed
+
+    return Surveyed(replace(estimator, keep_singletons=True) if isinstance(estimator, Absorbed) else estimator)
 
 
 def effective_penalty(penalty: Penalty | None) -> Penalty | None:

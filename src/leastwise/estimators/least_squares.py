@@ -31,6 +31,7 @@ class LeastSquares(Estimator):
         {
             Ability.WEIGHTS,
             Ability.FREQUENCIES,
+            Ability.SAMPLING,
             Ability.PREDICTION,
             Ability.SAVING,
             Ability.CONFIDENCE_INTERVAL,

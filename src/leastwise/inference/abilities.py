@@ -14,6 +14,9 @@ class Ability(Enum):
     FREQUENCIES = "Frequencies"
     """Its estimates follow `Block.counts`."""
 
+    SAMPLING = "Sampling weights and strata"
+    """Its estimates do not depend on the scale of the weights, and its scores have the sandwich of a survey."""
+
     PREDICTION = "Predictions, scores, means and slopes"
     """Its link, applied to the linear predictor, predicts the response."""
 

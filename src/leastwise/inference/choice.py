@@ -4,13 +4,14 @@ from ..core.errors import OptionError, Unsupported, require_choice, require_coun
 from ..core.front import option, options
 from .clustered import Clustered
 from .covariance import Covariance, KenwardRoger, Lags
+from .design_based import DesignBased
 from .few_clusters import BiasReduced, ClusteredByDefault, Jackknife
 from .hac import DriscollKraay, NeweyWest, PanelNeweyWest, Prewhitened
 from .heteroskedastic import POWERS, Heteroskedastic
 
 OVER_TIME = ["hac", "driscoll-kraay"]
 CLUSTERED = ["cluster", "cr2", "cr3"]
-KINDS = ["classical", *POWERS, *OVER_TIME, *CLUSTERED, KenwardRoger.kind]
+KINDS = ["classical", *POWERS, *OVER_TIME, *CLUSTERED, KenwardRoger.kind, DesignBased.kind]
 
 
 def choose_covariance(
@@ -30,6 +31,8 @@ def choose_covariance(
     require_choice("errors", kind, KINDS)
     if lags is not None:
         _require_lags(lags, kind, panel)
+    if kind == DesignBased.kind:
+        raise OptionError(f"{options(errors=kind)} is for a survey: give {option('sampling')} or {option('strata')}.")
     if errors is None and len(clusters) == 1 and has_leverage:
         return ClusteredByDefault(clusters)
     if kind in CLUSTERED:
@@ -52,6 +55,22 @@ def choose_covariance(
         assert lags != "auto"
         return DriscollKraay(lags, order)
     return Heteroskedastic(kind) if kind in POWERS else None
+
+
+def survey_covariance(errors: str | None, clusters: tuple[str, ...], lags: Lags, stratified: bool) -> Covariance | None:
+    """The design's covariance; None if the options ask for another sandwich, which sampling weights also allow."""
+    kind = DesignBased.kind if errors is None else str(errors).lower()
+    require_choice("errors", kind, KINDS)
+    if kind == "classical" or (stratified and kind != DesignBased.kind):
+        setting = option("strata" if stratified else "sampling")
+        raise Unsupported(options(errors=kind), setting, f"Leave {option('errors')} out, for those of the design.")
+    if kind != DesignBased.kind:
+        return None
+    if lags is not None:
+        _require_lags(lags, kind, None)
+    if len(clusters) > 1:
+        raise Unsupported("Two-way clusters", "a survey's design", "Give only those that were drawn first.")
+    return DesignBased(clusters)
 
 
 def _require_lags(lags: int | str, kind: str, panel: str | None) -> None:

@@ -14,7 +14,7 @@ from ..dataset.sample import Sample
 from ..formula.frame import shown
 from ..formula.time_advice import dynamic_panel_notes
 from ..inference.abilities import Ability
-from ..inference.choice import CLUSTERED, choose_covariance
+from ..inference.choice import CLUSTERED, choose_covariance, survey_covariance
 from ..inference.covariance import Covariance, KenwardRoger, Lags
 from ..inference.few_clusters import ClusteredByDefault
 from ..inference.solution import Solution
@@ -55,15 +55,18 @@ def _remedies(model: FittedModel) -> list[str]:
 
 def covariance_for(estimator: Estimator, options: RowOptions, errors: str | None, lags: Lags) -> Covariance | None:
     """The one that was asked for, or None for the estimator's own. A pair that does not work is refused."""
+    clusters = tuple(map(shown, options.clusters))
+    if options.is_survey and (of_design := survey_covariance(errors, clusters, lags, bool(options.strata))):
+        return of_design
     if errors == "nid" == estimator.default_covariance.kind:
         errors = None
     if errors is None and lags is None and not options.clusters:
         return estimator.safe_covariance
-    if lags is None and (own := estimator.own_covariance(errors, tuple(map(shown, options.clusters)))):
+    if lags is None and (own := estimator.own_covariance(errors, clusters)):
         return own
     covariance = choose_covariance(
         errors,
-        clusters=tuple(map(shown, options.clusters)),
+        clusters=clusters,
         lags=lags,
         order=shown(options.order) if options.order else None,
         panel=shown(options.panel) if options.panel else None,
@@ -192,7 +195,7 @@ def with_errors(
 ) -> FittedModel:
     """The order, the panel's units and, for errors that need them, the clusters are kept, unless others are given."""
     keys, arrays = row_options(cluster=cluster, order=order, panel=panel)
-    needs_clusters = isinstance(errors, str) and errors.lower() in CLUSTERED
+    needs_clusters = model.options.is_survey if errors is None else str(errors).lower() in (*CLUSTERED, "design")
     clusters = keys.clusters or (model.options.clusters if needs_clusters else ())
     options = model.options.with_keys(clusters, keys.order or model.options.order, panel=keys.panel)
     model.estimator.require_takes(model.design.formula, options)

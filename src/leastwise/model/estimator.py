@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..core.errors import Note, Unsupported
@@ -225,6 +226,44 @@ class Estimator(ABC):
     @property
     def saved_goodness(self) -> Kind:
         return record(Goodness, n=COUNT, df_model=NUMBER, rss=NUMBER, explained=NUMBER, centred=FLAG, log_weight=NUMBER)
+
+
+def _of_inner(name: str) -> Any:
+    """A property or a method that a wrapper leaves as the inner estimator has it."""
+    return property(attrgetter(f"inner.{name}"))
+
+
+@dataclass(frozen=True)
+class Wrapper(Estimator):
+    """Another estimator, with other rows and fewer abilities."""
+
+    inner: Estimator
+
+    special_terms = _of_inner("special_terms")
+    link = _of_inner("link")
+    default_covariance = _of_inner("default_covariance")
+    safe_covariance = _of_inner("safe_covariance")
+    takes_events = _of_inner("takes_events")
+    makes_many_passes = _of_inner("makes_many_passes")
+    solve = _of_inner("solve")
+    restricted_fits = _of_inner("restricted_fits")
+    criterion = _of_inner("criterion")
+    statistic = _of_inner("statistic")
+    is_discrete = _of_inner("is_discrete")
+    own_tests = _of_inner("own_tests")
+    own_checks = _of_inner("own_checks")
+    saved_goodness = _of_inner("saved_goodness")
+
+    def refusal(self, ability: Ability) -> Unsupported | None:
+        return self.inner.refusal(ability) or super().refusal(ability)
+
+    @property
+    def direct(self) -> Estimator:
+        return replace(self, inner=self.inner.direct)
+
+    def auxiliary_regressions(self, design: Design) -> dict[str, tuple[str, Estimator]]:
+        inner = self.inner.auxiliary_regressions(design)
+        return {name: (formula, replace(self, inner=estimator)) for name, (formula, estimator) in inner.items()}
 
 
 def _read_estimator(saved: dict[str, Any], known: Known) -> object:

@@ -74,6 +74,7 @@ def _migrate_estimator(fit: Json) -> None:
 def _migrate_design(design: Json) -> None:
     use = design["use"]
     use.setdefault("weights_are_expression", False)
+    use |= {"is_survey": False, "strata": None}
     use.setdefault("weight_unit", 1.0)
     use.setdefault("panel", None)
     use.setdefault("timeline", None)

@@ -96,6 +96,8 @@ _ROW_OPTIONS = record(
     dict,
     weights=optional(TEXT),
     weights_are_expression=FLAG.of(lambda options: bool(options.weights_are_expression)),
+    is_survey=FLAG,
+    strata=optional(TEXT),
     frequency=optional(TEXT),
     subset=optional(TEXT),
     clusters=tuple_of(TEXT),

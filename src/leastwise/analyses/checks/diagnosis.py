@@ -431,6 +431,8 @@ def influence_of(model: FittedModel, data: NewData | None) -> Influence:
 
 def _inapplicable(model: FittedModel) -> dict[str, str]:
     """The checks that do not hold for this fit, each with the reason."""
+    if model.options.is_survey:
+        return dict.fromkeys(_ON_ROWS, "The tests take the rows for a simple sample, and a survey's are not.")
     needs = dict.fromkeys(_ON_ROWS, Ability.RESIDUAL_CHECKS)
     needs |= {"normality": Ability.NORMALITY_CHECK, "influence": Ability.INFLUENCE}
     refusals = {name: refusal for name, ability in needs.items() if (refusal := model.refusal(ability))}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.errors import Note, OptionError, listed, require_choice
+from ...core.errors import Note, OptionError, Unsupported, listed, require_choice
 from ...core.front import option, options, spelt
 from ...core.lazy import lazy
 from ...core.notation import number
@@ -15,12 +15,13 @@ from ...formula.design import Design
 from ...formula.syntax import names_in
 from ...inference.contrasts import Contrasts
 from ...model.fitted import FittedModel
+from ...model.link import IDENTITY, Link
 from ...numerics.block import Block
 from ...numerics.moments import Moments, Profile
 from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, weighting
-from .margins import Balanced, Cases, Margin, Observed, Population, margin_contrasts, model_products
+from .margins import Balanced, Cases, Margin, Observed, Population, linearised_contrasts, margin_contrasts, model_products
 from .predictors import At, Axis, Grid, Predictor, Predictors, axes_at
 from .table import Estimates, table_of
 
@@ -266,13 +267,14 @@ def adjusted_means(
     *,
     by: Sequence[str] = (),
     at: At | None = None,
-    weights: str = "equal",
+    weights: str | None = None,
     on: str = "response",
     back_transform: str | None = None,
     level: float | None = None,
     data: NewData | None = None,
 ) -> Estimates:
-    require_choice("weights", weights, ["equal", "proportional"])
+    require_choice("weights", weights, ["equal", "proportional", "population", None])
+    weights = weights or ("population" if model.options.is_survey else "equal")
     link = link_for(model, back_transform, on)
     predictors = Predictors(model.design)
     given = axes_at(predictors, at)
@@ -282,12 +284,9 @@ def adjusted_means(
     chosen = list(dict.fromkeys([*(one.name for one in named), *given]))
     reference = Reference(predictors, chosen, model.solution.profile.mean)
     open_numbers = [one for one in named if not one.is_category and one.name not in given]
-    needed = [one.name for one in (*reference.held, *open_numbers)]
+    needed = [one.name for one in (*(() if weights == "population" else reference.held), *open_numbers)]
     known = covariates(model, [*needed, *checkable(model, given.values(), data)], data)
     grid = Grid(tuple(given.get(name) or _whole_axis(predictors.by_name[name], known) for name in chosen))
-    population: Population = reference.balanced()
-    if weights == "proportional":
-        population = Observed(model, data, categories=[one.name for one in reference.averaged])
     compared = tuple(chosen[: len(names)] or given)
     predictors.refuse_absorbed(predictors.by_name[name] for name in compared)
     notes = [*extrapolation(model, grid.axes, known), *_on_interactions(reference, compared)]
@@ -295,22 +294,46 @@ def adjusted_means(
         notes.append(log_scale_note(model, "Means are"))
     response = response_name(model, unlogged=back_transform is not None, on=on)
     statistic = statistic_name(model, back_transform)
-    averages_rows = reference.held or (reference.averaged and weights == "proportional")
+    if weights == "population":
+        contrasts = _predictive_margins(model, Margin(model_products(predictors), grid), link, data)
+        averages_rows = True
+        details: tuple[str, ...] = ("Each is the average prediction for the rows, with their other predictors as they are",)
+        link = IDENTITY
+    else:
+        population: Population = reference.balanced()
+        if weights == "proportional":
+            population = Observed(model, data, categories=[one.name for one in reference.averaged])
+        contrasts = reference.contrasts(grid, known, population)
+        averages_rows = bool(reference.held or (reference.averaged and weights == "proportional"))
+        details = _details(reference, known, weights, not link.is_linear)
     family = Family(
         model=model,
         kind="means",
         title=f"Adjusted {statistic}s of {response}{weighting(model) if averages_rows else ''}",
         response=response,
         statistic=statistic,
-        contrasts=reference.contrasts(grid, known, population),
+        contrasts=contrasts,
         labels=grid.labels(),
         compared=compared,
         level=level_for(model, level),
-        details=_details(reference, known, weights, not link.is_linear),
+        details=details,
         notes=tuple(notes),
         link=link,
     )
     return table_of(family)
+
+
+def _predictive_margins(
+    model: FittedModel, margin: Margin, link: Link, data: NewData | None
+) -> Contrasts:
+    """The mean of the rows' predicted responses at each point of a grid (Graubard and Korn, 1999)."""
+    rows = Observed(model, data)
+    if link.is_linear:
+        return margin_contrasts(model.design, [margin], rows)[0]
+    if model.design.formula.absorbed:
+        remedy = "Enter the factors as terms: C(column)."
+        raise Unsupported("Means of the population", "absorbed effects behind a link", remedy)
+    return linearised_contrasts(rows, margin.products, [margin], link)[0]
 
 
 def _named(predictors: Predictors, name: str, given: Mapping[str, Axis]) -> Predictor:

@@ -114,7 +114,7 @@ class Estimates:
             estimable=model.estimable[None],
             in_model=np.ones((1, len(coef)), bool),
             n=np.array([goodness.n]),
-            sigma=np.array([goodness.sigma]),
+            sigma=np.array([model.statistics["sigma"]]),
             r_squared=np.array([goodness.r_squared]),
             instead=np.array([kind if kind in ("cr2", "hc1", "hc3") else ""], "U3"),
             reasons=np.array([_reason_of(model)], object),

@@ -33,7 +33,7 @@ _MOST_PRINTED = 20  # fits; of more, only the ends are printed
 _PRINTED_AT_AN_END = 5
 _MOST_TERMS = 3
 _LONGEST_LABEL = 40
-_KINDS = {"cluster": "clustered", "driscoll-kraay": "Driscoll-Kraay"}
+_KINDS = {"cluster": "clustered", "design": "design-based", "driscoll-kraay": "Driscoll-Kraay"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -304,6 +304,10 @@ class Fits(Result, Generic[FitType]):
         if hidden or len(some) < len(self):
             parts.append(f"The whole table comes from {spelt('to_frame() or write()', '--output')}.")
         return [*parts, NOT_ESTIMABLE_LEGEND] if has_mark else parts
+
+
+def collection_of(fits: Fits[FitType]) -> Collection:
+    return fits._collection
 
 
 def _printed_kind(kind: str) -> str:

@@ -186,7 +186,8 @@ class GroupedRows:
         """The model's columns are read into memory once, and each group is then a small source of its own."""
         dataset = self.plan.dataset
         options = dataset.options
-        if options.weights_expression and counts_rows(options.weights_expression):
+        # A survey's domain needs the rest of the sample, and row() the rows' positions.
+        if options.is_survey or (options.weights_expression and counts_rows(options.weights_expression)):
             return run_each([plan_of_group(self.plan, groups, index) for index in range(len(groups))])
         whole = read_whole(dataset.source, dataset.reader.needs)
         frame = KeyReader(dataset).frame(whole)

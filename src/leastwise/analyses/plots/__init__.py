@@ -47,6 +47,8 @@ def plot(model: FittedModel, kind: str, data: NewData | None, of: Sequence[str] 
     if kind in ("effects", "interactions"):
         subjects = _subjects(model, kind, of)
         return effect_plot(EffectPanels(PlotRows.of(model, data, carried(model, subjects)), data), subjects, ax)
+    if model.options.is_survey and kind in ("calibration", "time", "acf"):  # their bands are of a simple sample
+        raise Unsupported(f"The plot {kind!r}", model.estimator.title, "Plot 'fit' or 'residuals'.")
     if kind in NEEDS:
         model.require(NEEDS[kind])
     if kind == "calibration" and not model.distribution:

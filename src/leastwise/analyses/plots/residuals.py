@@ -51,7 +51,7 @@ def residual_kinds(model: FittedModel) -> list[str]:
 
 def kinds_over_time(rows: PlotRows) -> list[str]:
     options = rows.dataset.options
-    return ["time", "acf"] if options.order and not options.frequency else []
+    return ["time", "acf"] if options.order and not (options.frequency or options.is_survey) else []
 
 
 def residual_plot(rows: PlotRows, kind: str, ax: Axes | None = None) -> Figure:
@@ -114,6 +114,8 @@ def _axis_names(model: FittedModel) -> tuple[str, str]:
 def _against_fitted(axes: Axes, rows: PlotRows) -> None:
     x_name, y_name = _axis_names(rows.model)
     residual, y_name = (rows.seen.normal, y_name) if rows.model.distribution else (rows.seen.weighted, "Residual")
+    if rows.model.options.is_survey:  # whose weights say nothing of a row's variance
+        residual, y_name = rows.seen.raw, "Working residual" if rows.model.distribution else y_name
     axes.axhline(0, color=GREY, linewidth=1)
     _numbered_points(axes, rows, rows.fitted, residual, size=np.abs(residual))
     trend(axes, rows.fitted[rows.random], residual[rows.random])

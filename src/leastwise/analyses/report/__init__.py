@@ -214,6 +214,8 @@ def _headline(model: FittedModel) -> dict[str, str]:
             headline["Within R²"] = r_squared(statistics["within_r_squared"])
         headline["Residual σ"] = number(statistics["sigma"], 4)
     else:
+        if is_defined(statistics["r_squared"]):
+            headline["R²"] = r_squared(statistics["r_squared"])
         if "pseudo_r_squared" in statistics:
             headline["Pseudo R²"] = r_squared(statistics["pseudo_r_squared"])
         if (
@@ -363,8 +365,7 @@ def _option_arguments(model: FittedModel) -> dict[str, str]:
     options = model.options
     errors = model.vcov.errors
     columns = {
-        "weights": options.weights,
-        "frequency": options.frequency,
+        **options.weighting,
         "order": options.order or options.visits,
         "panel": options.panel,
         "variance_by": options.variance_by,
@@ -375,7 +376,7 @@ def _option_arguments(model: FittedModel) -> dict[str, str]:
     if options.clusters:
         arguments["cluster"] = f"[{', '.join(map(_column_argument, options.clusters))}]"
     is_default = errors.kind == "cluster" and (len(options.clusters) > 1 or errors.df + 1 >= FEW_CLUSTERS)
-    if covariance_of(model) and not is_default:
+    if covariance_of(model) and not (errors.kind == "design" if options.is_survey else is_default):
         arguments["errors"] = repr(errors.kind)
     if errors.lags is not None:
         arguments["lags"] = repr(errors.lags_option)

@@ -91,6 +91,8 @@ class GeneralisedLinear(Estimator):
         claimed |= {Ability.RESIDUAL_PLOTS, Ability.STANDARDISED_RESIDUALS}
         if not self._net:
             claimed.add(Ability.INFLUENCE)
+        if not self.penalty:
+            claimed.add(Ability.SAMPLING)
         if self.family.has_likelihood:
             claimed.add(Ability.LIKELIHOOD)
         if self.link.ratios:

@@ -44,6 +44,7 @@ class TwoStage(Estimator):
         {
             Ability.WEIGHTS,
             Ability.FREQUENCIES,
+            Ability.SAMPLING,
             Ability.PREDICTION,
             Ability.SAVING,
             Ability.CONFIDENCE_INTERVAL,

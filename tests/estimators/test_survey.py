@@ -1,0 +1,173 @@
+"""Sampling weights, strata and clusters, against R's survey package."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, close, codes, command, dataset
+
+import leastwise as lw
+from leastwise.core.errors import Unsupported
+
+R = json.loads((ROOT / "tests/reference/surveys.json").read_text())
+FILE = dataset("households")
+ROWS = pd.read_csv(FILE)
+BOTH = {"sampling": "pw", "strata": "region", "cluster": "psu"}
+DESIGNS = {
+    "both": BOTH,
+    "strata": {"sampling": "pw", "strata": "region"},
+    "clusters": {"sampling": "pw", "cluster": "psu"},
+    "neither": {"sampling": "pw"},
+    "unweighted": {"strata": "region", "cluster": "psu"},
+}
+MODELS = {
+    "linear": ("y ~ x + g", {}),
+    "domain": ("y ~ x", {"subset": "z > 1 & region != 'south'"}),
+    "logit": ("event ~ x + g", {"family": "binomial"}),
+    "probit": ("event ~ x", {"family": "binomial", "link": "probit"}),
+    "poisson": ("visits ~ x + g", {"family": "poisson"}),
+}
+
+
+def assert_equals_r(fit, expected):
+    close([fit.coef, fit.std_error], [expected["coef"], expected["std_error"]], 1e-7)
+    assert fit.errors.df == fit["x"].df == expected["df"]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("model", MODELS)
+def test_estimates_errors_and_df_are_those_of_svyglm(design, model):
+    formula, options = MODELS[model]
+    fit = lw.fit(formula, ROWS, **options, **DESIGNS[design])
+    assert_equals_r(fit, R[design][model])
+    assert set(codes(fit)) <= {"dropped_rows", "zero_weights", "subset"}
+
+
+@pytest.mark.parametrize("design", ["both", "strata"])
+@pytest.mark.parametrize("model", ["domain", "logit"])
+@pytest.mark.parametrize("source", ["file", pytest.param("dask", marks=pytest.mark.slow)])
+def test_every_source_gives_the_same(design, model, source, batch_rows):
+    formula, options = MODELS[model]
+    batch_rows(40)
+    if source == "file":
+        fit = lw.fit(formula, FILE, **options, **DESIGNS[design])
+    else:
+        import dask
+        import dask.dataframe as dd
+
+        with dask.config.set(scheduler="synchronous"):
+            fit = lw.fit(formula, dd.from_pandas(ROWS, 3), **options, **DESIGNS[design])
+    assert_equals_r(fit, R[design][model])
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e6])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    design = {"sampling": ROWS.pw * scale, "strata": ROWS.region, "cluster": ROWS.psu}
+    assert_equals_r(lw.fit("event ~ x + g", ROWS, family="binomial", **design), R["both"]["logit"])
+    assert_equals_r(lw.fit("visits ~ x", ROWS, family="negative-binomial", **design), R["negative_binomial"])
+
+
+def test_absorbed_effects_and_instruments():
+    absorbed = lw.fit("event ~ x | g", ROWS, family="binomial", **BOTH)["x"]
+    close([absorbed.std_error, absorbed.df], [R["both"]["logit"]["std_error"][1], R["both"]["logit"]["df"]], 1e-7)
+    fit = lw.fit("y ~ 1 | x ~ z", ROWS, **BOTH)
+    close(fit.std_error, R["instrumented"])
+    first = lw.fit("x ~ z", ROWS, **BOTH)
+    close([fit.to_dict()["first_stage"][0]["f"], fit.first_stage["x"].f], [first.f, first.f])
+
+
+def test_tests_are_wald_tests_of_the_design():
+    small, fit = (lw.fit(formula, ROWS, family="binomial", **BOTH) for formula in ("event ~ x", "event ~ x + g"))
+    for test in (fit.test("g"), fit.anova().rows[1], lw.compare(small, fit).tests[0]):
+        close([test.f, test.p], R["wald"], 1e-7)
+
+
+def test_means_and_slopes_are_those_of_the_population():
+    fit = lw.fit("event ~ x + g", ROWS, family="binomial", **BOTH)
+    for field, expected in R["margins"].items():
+        close([row[field] for row in fit.means("g")], expected, 1e-6)
+    used = ROWS.dropna()
+    chance = fit.predict(used)
+    close(fit.slopes("x")[0].estimate, fit["x"].estimate * np.average(chance * (1 - chance), weights=used.pw))
+    curved = lw.fit("y ~ poly(x, 2) * g", ROWS, **BOTH)
+    close(curved.means("g")[1].estimate, np.average(curved.predict(used.assign(g="b")), weights=used.pw))
+
+
+@pytest.mark.parametrize("design", ["both", "strata"])
+def test_each_group_is_a_domain(design):
+    fits = lw.fit_many("y ~ x", ROWS.assign(inside=ROWS.eval("z > 1 & region != 'south'")), by="inside", **DESIGNS[design])
+    close(fits.std_error[1], R[design]["domain"]["std_error"])
+    assert_equals_r(fits[True], R[design]["domain"])
+
+
+def test_a_saved_model_keeps_its_design_and_clusters_can_come_later(tmp_path):
+    lw.fit("y ~ x + g", ROWS, **DESIGNS["strata"]).save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    assert_equals_r(loaded, R["strata"]["linear"])
+    clustered = loaded.with_errors(cluster="psu", data=ROWS)
+    assert_equals_r(clustered, R["both"]["linear"])
+    assert_equals_r(clustered.with_errors(), R["both"]["linear"])
+
+
+@pytest.mark.parametrize("labels", [{}, {"east": 1, "north": 2, "south": 3, "west": 4}], ids=["text", "numbers"])
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_stratum_of_one_cluster_is_named_with_advice_that_works(labels, from_file, tmp_path):
+    rows = ROWS.query("region != 'south' | psu == 1")
+    joined = rows.assign(psu=rows.region + rows.psu.astype(str), region=rows.region.replace("south", "east"))
+    data = rows.assign(region=rows.region.map(lambda name: labels.get(name, name)))
+    if from_file:
+        data.to_csv(data := tmp_path / "rows.csv", index=False)
+    with pytest.raises(lw.DataError, match=r"stratum '(south|3)' of 'region' has only 1 cluster") as error:
+        lw.fit("y ~ x", data, **BOTH)
+    advice = {name: value for name, _, value in re.findall(r"""(strata|cluster)=(["'])(.*?)\2""", str(error.value))}
+    close(lw.fit("y ~ x", data, sampling="pw", **advice).std_error, lw.fit("y ~ x", joined, **BOTH).std_error)
+    assert lw.fit("y ~ x", data, subset=rows.region != "south", **BOTH)["x"].std_error > 0
+
+
+def test_nothing_is_shown_that_takes_the_weights_for_precisions():
+    for fit in (lw.fit("y ~ x", ROWS, **BOTH), lw.fit("event ~ x", ROWS, family="binomial", **BOTH)):
+        assert np.isnan([fit.log_likelihood, fit.aic, fit.bic, fit.sigma, fit.deviance]).all()
+        assert not re.search("AIC|ikelihood|Sigma|eviance", f"{fit}{fit.anova()}{lw.compare(fit)}")
+        assert [found.test for found in fit.check() if found.verdict != "undefined"] == [fit.check().collinearity.test]
+        for use in (fit.influence, lambda fit=fit: fit.update(ROWS), lambda fit=fit: fit.plot("calibration")):
+            with pytest.raises(Unsupported):
+                use()
+
+
+def test_too_few_clusters_leave_the_errors_and_no_tests():
+    fit = lw.fit("y ~ x + z + g", ROWS.query("psu < 3 & region > 'o'"), **BOTH)
+    assert "no_design_df" in codes(fit) and fit["x"].std_error > 0 and np.isnan([fit["x"].p, fit["x"].ci_low]).all()
+
+
+def test_a_dot_leaves_out_the_design():
+    assert lw.fit("y ~ .", ROWS[["y", "x", "pw", "region", "psu"]], **BOTH).terms == ["Intercept", "x"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "pw"},
+        {"frequency": "visits"},
+        {"errors": "classical", "strata": None, "cluster": None},
+        {"errors": "cluster"},
+        {"cluster": ["psu", "g"]},
+        {"penalty": lw.Ridge(1)},
+        {"penalty": lw.Firth(), "family": "binomial"},
+        {"family": "multinomial"},
+        {"loss": "absolute"},
+        {"variance_by": "g"},
+        {"formula": "y ~ x + (1 | g)"},
+    ],
+)
+def test_what_does_not_combine_is_refused(options):
+    with pytest.raises(Unsupported):
+        lw.fit(**{"formula": "event ~ x", "data": ROWS, **BOTH, **options})
+
+
+def test_the_command_takes_the_design():
+    run = command("fit", FILE, "y ~ x + g", "--sampling", "pw", "--strata", "region", "--cluster", "psu", "--json")
+    record = json.loads(run.stdout)
+    close([row["std_error"] for row in record["coefficients"]], R["both"]["linear"]["std_error"])
+    assert (record["sampling"], record["strata"], record["errors"]["kind"]) == ("pw", "region", "design")
