@@ -97,7 +97,9 @@ def test_means_and_slopes_are_those_of_the_population():
 
 @pytest.mark.parametrize("design", ["both", "strata"])
 def test_each_group_is_a_domain(design):
-    fits = lw.fit_many("y ~ x", ROWS.assign(inside=ROWS.eval("z > 1 & region != 'south'")), by="inside", **DESIGNS[design])
+    fits = lw.fit_many(
+        "y ~ x", ROWS.assign(inside=ROWS.eval("z > 1 & region != 'south'")), by="inside", **DESIGNS[design]
+    )
     close(fits.std_error[1], R[design]["domain"]["std_error"])
     assert_equals_r(fits[True], R[design]["domain"])
 

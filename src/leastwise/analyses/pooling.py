@@ -94,7 +94,11 @@ class Pooled(Result):
     def _parts(self) -> list[Part]:
         std_error, *others = inference_columns(replace(self.errors, df=NAN), self.level)
         columns = [Column("Term", "term", str), Column("Estimate", "estimate"), std_error]
-        columns += [Column("df", "df", partial(number, digits=3)), *others, Column("FMI", "fmi", partial(fixed, decimals=2))]
+        columns += [
+            Column("df", "df", partial(number, digits=3)),
+            *others,
+            Column("FMI", "fmi", partial(fixed, decimals=2)),
+        ]
         rows = [row if row.estimable else replace(row, term=f"{row.term} {NOT_ESTIMABLE}") for row in self.coefficients]
         return [
             f"{counted(self.n_imputations, 'imputation')} of {counted(self.n, 'row')}",
@@ -112,7 +116,9 @@ def pool(models: Sequence[FittedModel], level: float) -> Pooled:
         _require_same_model(first, model, index)
         _require_same_rows(first, model, index)
     models = list(map(_as_whole_sample, models))
-    coef, std_error, complete_df, estimable = np.array([_numbers(model, first.terms) for model in models]).swapaxes(0, 1)
+    coef, std_error, complete_df, estimable = np.array([_numbers(model, first.terms) for model in models]).swapaxes(
+        0, 1
+    )
 
     m = len(models)
     estimate = coef.mean(axis=0)
@@ -124,7 +130,17 @@ def pool(models: Sequence[FittedModel], level: float) -> Pooled:
     error = np.sqrt(total)
     t = estimate / np.where(total > 0, error, NAN)
     margin = t_critical(level, df) * error
-    columns = (estimate, error, t, t_two_sided(t, df), estimate - margin, estimate + margin, estimable.all(axis=0), df, fmi)
+    columns = (
+        estimate,
+        error,
+        t,
+        t_two_sided(t, df),
+        estimate - margin,
+        estimate + margin,
+        estimable.all(axis=0),
+        df,
+        fmi,
+    )
 
     notes = [replace(note, warn=False) for model in models for note in model.notes if note.warn]
     if (coef == coef[0]).all():
@@ -151,7 +167,9 @@ def _barnard_rubin(m: int, share: Array, complete_df: Array) -> Array:
 def _numbers(model: FittedModel, terms: Sequence[str]) -> Array:
     """The estimates, their errors, their df and whether they are estimable. A z statistic counts the residual df."""
     by_term = {row.term: row for row in coefficient_table(model)}
-    numbers = np.array([[row.estimate, row.std_error, row.df, row.estimable] for row in map(by_term.__getitem__, terms)]).T
+    numbers = np.array(
+        [[row.estimate, row.std_error, row.df, row.estimable] for row in map(by_term.__getitem__, terms)]
+    ).T
     numbers[2, np.isinf(numbers[2])] = model.solution.goodness.df_resid
     return numbers
 
@@ -188,7 +206,9 @@ def _require_same_model(first: FittedModel, other: FittedModel, index: int) -> N
                 own, theirs = (sorted({*a.terms} - {*b.terms}) for a, b in ((first, other), (other, first)))
             remedy = "Fit the same model to each imputation"
             remedy += f", and name its {option('errors')}." if name == "kinds of errors" else "."
-            raise OptionError(f"Fits 1 and {index} have different {name}: {own or 'none'} and {theirs or 'none'}. {remedy}")
+            raise OptionError(
+                f"Fits 1 and {index} have different {name}: {own or 'none'} and {theirs or 'none'}. {remedy}"
+            )
     for call in first.design.learnt:
         own, theirs = (model.design.state[call].to_numbers() for model in (first, other))
         if len(own) != len(theirs) or not np.allclose(own, theirs, rtol=1e-9, atol=1e-12):
@@ -207,11 +227,8 @@ def _require_same_rows(first: FittedModel, other: FittedModel, index: int) -> No
         model.solution.goodness.n + model.statistics.get("n_separated", 0) + model.statistics.get("n_singletons", 0)
         for model in pair
     ]
-    if first.options.subset:
-        differ = min(dropped) == 0 < max(dropped)
-    else:
-        differ = sizes[0] != sizes[1]
-    if differ:
+    by_gaps = min(dropped) == 0 < max(dropped) or sizes[0] + dropped[0] == sizes[1] + dropped[1]
+    if sizes[0] != sizes[1] and (by_gaps or not first.options.subset):
         remedy = "Each must be of one completed copy of the same data."
         if dropped[0] != dropped[1]:
             remedy = f"If one is of the data before it was imputed, leave that out, as with {option('subset')}."

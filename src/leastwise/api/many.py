@@ -101,7 +101,14 @@ def fit_many(
     require_number("level", level, 0, 1, ends="()")
     require_choice("keep_singletons", keep_singletons, [True, False])
     options, arrays = row_options(
-        weights=weights, sampling=sampling, strata=strata, frequency=frequency, subset=subset, cluster=cluster, order=order, panel=panel
+        weights=weights,
+        sampling=sampling,
+        strata=strata,
+        frequency=frequency,
+        subset=subset,
+        cluster=cluster,
+        order=order,
+        panel=panel,
     )
     options, arrays = _with_groups(options, arrays, by)
     losses = list(loss) if isinstance(loss, list | tuple) else [cast(LossOption, loss)]

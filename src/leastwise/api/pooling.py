@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..analyses import pooling
+from ..analyses.effects.estimates import level_for
 from ..analyses.many.fits import Fits, collection_of
 from ..analyses.pooling import Pooled
 from ..core.errors import OptionError, issue
 from ..core.front import option
-from ..analyses.effects.estimates import level_for
 from .fit import Fit, model_of
 
 

@@ -121,7 +121,9 @@ def score(
 
 @command("imputation-1.json imputation-2.json imputation-3.json")
 def pool(
-    models: Annotated[list[str], Argument(metavar="MODEL...", help="Files written by --save, one for each imputation.")],
+    models: Annotated[
+        list[str], Argument(metavar="MODEL...", help="Files written by --save, one for each imputation.")
+    ],
     level: Annotated[float | None, flag("P", "Level of the intervals (default: the first model's).")] = None,
     as_json: flags.Json = False,
 ) -> None:

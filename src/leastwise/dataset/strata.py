@@ -101,6 +101,7 @@ class Strata:
             are_numbers = all(is_plain(name, ".") for name in self.names)
             values = joined if are_numbers else list(map(repr, joined))
             example = {"strata": f"ifelse({options.strata} in [{', '.join(values)}], {values[-1]}, {options.strata})"}
-            example |= {"cluster": f"{options.strata}:{name}" for name in options.clusters}
+            if options.clusters:
+                example["cluster"] = f"{options.strata}:{options.clusters[0]}"
             advice += f", as in {spelt_options(**example)}"
         return LoneStratum(f"{finding}, so the variance there cannot be estimated. {advice}.")

@@ -1,10 +1,9 @@
 """Absorbed fixed effects."""
 
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any, ClassVar
 
-from ..core.errors import Unsupported, counted
+from ..core.errors import counted
 from ..core.schema import FLAG, Kind, Record
 from ..dataset.absorbed_levels import only_estimable, without_singletons
 from ..dataset.absorbed_sample import gather_absorbed

@@ -56,7 +56,7 @@ class Surveyed(Wrapper):
             Ability.FREQUENCIES: "Give each respondent a row.",
             Ability.PREDICTION_INTERVAL: f"For the interval of the mean, ask for {confidence}.",
             Ability.LIKELIHOOD_RATIO: "Its tests and intervals are Wald's.",
-            Ability.LEVERAGE: f"It takes the weights for precisions. Leave {option('errors')} out, or plot 'residuals'.",
+            Ability.LEVERAGE: f"Leave {option('errors')} out or, for a plot, draw 'residuals'.",
             Ability.WILD_BOOTSTRAP: f"Leave out {option('bootstrap')}.",
             Ability.STANDARDISED_RESIDUALS: "Plot 'residuals'.",
             Ability.UPDATE: "It needs the old rows. Fit all rows again.",
@@ -92,4 +92,3 @@ class Surveyed(Wrapper):
     @property
     def saved_state(self) -> Kind:
         return self.inner.saved_state
-

@@ -21,7 +21,16 @@ from ...numerics.moments import Moments, Profile
 from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, weighting
-from .margins import Balanced, Cases, Margin, Observed, Population, linearised_contrasts, margin_contrasts, model_products
+from .margins import (
+    Balanced,
+    Cases,
+    Margin,
+    Observed,
+    Population,
+    linearised_contrasts,
+    margin_contrasts,
+    model_products,
+)
 from .predictors import At, Axis, Grid, Predictor, Predictors, axes_at
 from .table import Estimates, table_of
 
@@ -297,7 +306,9 @@ def adjusted_means(
     if weights == "population":
         contrasts = _predictive_margins(model, Margin(model_products(predictors), grid), link, data)
         averages_rows = True
-        details: tuple[str, ...] = ("Each is the average prediction for the rows, with their other predictors as they are",)
+        details: tuple[str, ...] = (
+            "Each is the average prediction for the rows, with their other predictors as they are",
+        )
         link = IDENTITY
     else:
         population: Population = reference.balanced()
@@ -323,9 +334,7 @@ def adjusted_means(
     return table_of(family)
 
 
-def _predictive_margins(
-    model: FittedModel, margin: Margin, link: Link, data: NewData | None
-) -> Contrasts:
+def _predictive_margins(model: FittedModel, margin: Margin, link: Link, data: NewData | None) -> Contrasts:
     """The mean of the rows' predicted responses at each point of a grid (Graubard and Korn, 1999)."""
     rows = Observed(model, data)
     if link.is_linear:
