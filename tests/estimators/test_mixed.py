@@ -16,7 +16,7 @@ from support import ROOT, close, codes, command, dataset, note
 import leastwise as lw
 from leastwise.api.fit import model_of
 from leastwise.core.errors import Unsupported
-from leastwise.estimators.mixed import coupling, fitting, state, sums
+from leastwise.estimators.mixed import coupling, estimator, state, sums
 
 P = pd.DataFrame(
     {
@@ -475,7 +475,7 @@ def test_only_the_back_transform_that_works_is_advised():
 
 def test_a_start_from_each_grouping_alone_ends_at_the_same_fit(monkeypatch):
     expected = everything(lw.fit(CROSSED, PUPILS))
-    monkeypatch.setattr(fitting, "_COSTLY_SIZE", 0)
+    monkeypatch.setattr(estimator, "_COSTLY_SIZE", 0)
     close(everything(lw.fit(CROSSED, PUPILS)), expected, 1e-8)
     with pytest.raises(lw.DataError, match="group the rows alike"):
         lw.fit("y ~ x + (1 | g) + (1 | copy)", P.assign(copy=P.g))

@@ -1,14 +1,15 @@
-"""What a mixed fit keeps: each grouping's covariance and predicted effects, and the predictions that follow."""
+"""What a mixed fit keeps: its covariances and predicted effects, and the predictions and errors that follow."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
+from ...core.errors import Unsupported
 from ...core.lazy import lazy
 from ...core.schema import COUNT, NUMBER, TEXT, array, record, require, tuple_of
 from ...data.columns import Labels
@@ -16,18 +17,24 @@ from ...data.keys import joint_fingerprints
 from ...dataset.absorbed_levels import LevelNames
 from ...formula.design import Design, Grouping
 from ...formula.random_terms import level_key, random_columns
+from ...inference.cluster_leverage import cluster_key
+from ...inference.clustered import pair_key
 from ...inference.dependence import Precision, PredictedEffects
+from ...inference.generalised_clusters import GeneralisedClustered, Products
 from ...inference.residuals import Residuals
 from ...inference.solution import Solution, State
 from ...inference.variance_parameters import VarianceParameters
 from ...model.saved import VARIANCE_PARAMETERS
 from ...numerics.absorption.levels import UNKNOWN, Levels, codes_of
 from ...numerics.affine import residuals
-from ...numerics.block import Block, Rows
+from ...numerics.block import Block, Rows, merge
+from ...numerics.keyed_sums import KeyedSums
 from ...numerics.types import Array
 from .results import ByGrouping, Components, RandomEffects, Variances, labels_at, random_effects_of, variances_of
-from .sums import FEW_ROWS, Pairs
+from .sums import FEW_ROWS, Pairs, sums_by_key
 from .system import Elimination, Spectrum, System
+
+_MOST_CELLS = 1 << 22  # of the leverages that are formed at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,6 +322,39 @@ class MixedState(State):
 def state_of(solution: Solution) -> MixedState:
     assert isinstance(solution.state, MixedState)
     return solution.state
+
+
+class MixedClustered(GeneralisedClustered):
+    """Each level has to lie within one cluster."""
+
+    def sums(self, solution: Solution, rows: Rows, products: Products, keys: Array | None) -> tuple[Array, Array]:
+        state = state_of(solution)
+        step = max(_MOST_CELLS // len(solution.effects) ** 2, 1)
+
+        def of_rows(block: Block) -> KeyedSums:
+            pieces = state.decorrelated(solution.residuals(block)).transpose(2, 0, 1)
+            return sums_by_key(cluster_key(block), products(pieces) * block.masses)
+
+        def summarise(block: Block) -> tuple[KeyedSums | None, ...]:
+            clusters = cluster_key(block)
+            if keys is None:
+                pairs = (pair_key(block.keys[level_key(i)], clusters) for i in range(len(state.groupings)))
+                return of_rows(block), *(sums_by_key(own, np.ones((1, block.size))) for own in pairs)
+            wanted = np.flatnonzero(np.isin(clusters, keys))
+            runs = (block.take(wanted[start : start + step]) for start in range(0, len(wanted), step))
+            return (reduce(merge, map(of_rows, runs), None),)
+
+        by_cluster, *by_pair = rows.reduce(summarise)
+        for own, pairs in zip(state.groupings, by_pair):
+            if pairs and pairs.unordered().shape[1] > len(own.index.keys):
+                raise Unsupported(
+                    f"Errors clustered by {self.name}",
+                    f"random effects of {own.grouping.name}",
+                    f"Its levels cross the clusters, which then are not independent. Cluster by a column within which "
+                    f"each level lies, or fit C({own.grouping.name}) as a fixed term.",
+                )
+        assert by_cluster
+        return by_cluster.totals()
 
 
 def _loaded_grouping(grouping: Grouping, levels: Sequence[Sequence[str]], order: Array, **others: Any) -> GroupingFit:
