@@ -3,14 +3,15 @@
 import io
 import re
 
+import docx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pages import ODD, ODD_FORMULA, Html
 
 import leastwise as lw
 from leastwise.core import notation
-from leastwise.core.page import Page, Table, as_html, as_latex, as_markdown, as_text
+from leastwise.core.page import Page, Table, as_docx, as_html, as_latex, as_markdown, as_text
 
 
 def page_of(*rows):
@@ -81,3 +82,34 @@ def test_text_is_aligned_and_printable_in_the_encoding_of_the_output(monkeypatch
 
 def test_wide_characters_take_two_cells():
     assert as_text(page_of(["价格", "1"], ["abcd", "2"])).splitlines()[-2:] == ["价格         1", "abcd         2"]
+
+
+def test_groups_span_their_columns_in_each_style():
+    table = Table(["", "a", "b", "c"], [["x", "1", "2", "3"]], groups=["", "Both sexes", "Both sexes", "<M>"])
+    page = Page("Title", [table])
+    assert as_text(page).splitlines()[2:5] == ["   Both sexes  <M>", "   ----------  ---", "         a  b    c"]
+    assert '<th colspan="2" style="text-align:center">Both sexes</th>' in as_html(page)
+    assert as_markdown(page).startswith("|  | Both sexes a | Both sexes b | &lt;M&gt; c |")
+    assert r"\multicolumn{4}{c}{Both sexes} & \multicolumn{2}{c}{\textless{}M\textgreater{}}" in as_latex(page)
+    cells = docx.Document(io.BytesIO(as_docx(page))).tables[0].rows[0].cells
+    assert [(cell.text, cell.grid_span) for cell in cells] == [("", 1), *[("Both sexes", 2)] * 2, ("<M>", 1)]
+
+
+@settings(max_examples=20, deadline=None)
+@given(st.text("<>&\"'/w:p{}% \n\x00\ufffeé", max_size=12))
+def test_any_name_stays_text_in_word(name):
+    document = docx.Document(io.BytesIO(as_docx(Page(name, [name, Table([name, name], [[name, name]])]))))
+    cells = [cell for row in document.tables[0].rows for cell in row.cells]
+    assert {each.text for each in (*document.paragraphs[:2], *cells)} == {notation.printable(name)}
+
+
+def test_any_result_takes_a_caption_and_footnotes(tmp_path):
+    result = lw.fit(ODD_FORMULA, ODD).anova()
+    own = {"caption": "50% <b>", "footnotes": "See\n\\input{x}"}
+    assert result.to_markdown(**own).startswith("**50% &lt;b&gt;**")
+    assert "50% <b>" in Html(result.to_html(**own)).text
+    latex = result.to_latex(**own)
+    assert r"\caption{50\% \textless{}b\textgreater{}}" in latex and r"See \textbackslash{}input\{x\}" in latex
+    result.to_docx(tmp_path / "anova.docx", **own)
+    texts = [paragraph.text for paragraph in docx.Document(tmp_path / "anova.docx").paragraphs]
+    assert texts[0] == "50% <b>" and r"See \input{x}" in texts

@@ -2,16 +2,19 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Generic, TypeVar
 
-from ..core.errors import Note, OptionError, listed
-from ..core.notation import NOT_ESTIMABLE, count, f_test, fixed, is_defined, number, r_squared
-from ..core.page import Part, Table
+import numpy as np
+
+from ..core.errors import DataError, Note, OptionError, listed, nearest
+from ..core.notation import NOT_ESTIMABLE, confidence_level, count, f_test, fixed, is_defined, number, r_squared
+from ..core.page import Page, Part, Table
 from ..core.result import Columns, Result, columns_of
+from ..data.columns import fold
 from ..formula.categories import without_category
 from ..formula.design import Design
 from ..formula.hypotheses import find_term, no_such_term
@@ -20,7 +23,10 @@ from ..inference.abilities import Ability
 from ..inference.goodness import NAN
 from ..model.fitted import FittedModel
 from ..model.rows import training_rows
+from ..numerics.block import Block
+from ..numerics.types import Array
 from .back_transform import logged_column
+from .effects.table import Estimates
 from .likelihood_ratio import is_restricted
 from .nesting import (
     Models,
@@ -36,6 +42,7 @@ from .summary import TABLE_COLUMNS, Coefficient, coefficient_table, not_estimabl
 
 F = TypeVar("F", bound=Result)  # `Fit`, which is defined above this layer
 _RESPONSE = re.compile(r"(?:`[^`]*`|[^~])*")  # up to the first tilde that is not part of a name
+_OF_LEVEL = re.compile(r"(?P<name>.+?)\[(?P<level>.*)\]")
 _SHARES = {
     "R-squared": "r_squared",
     "Adjusted R-squared": "adj_r_squared",
@@ -51,9 +58,12 @@ class Comparison(Result, Generic[F]):
     Attributes:
         names: The columns' headings.
         models: The fits, in the same order.
-        terms: The coefficients that are shown.
+        show: "coefficients", "ratios" or "slopes".
+        terms: The names of the rows that are shown.
+        estimates: For each model, its rows among those.
         synonyms: For a coefficient that an earlier model names otherwise, as z:x for x:z, the name in `terms`.
         effects: For each factor that some model absorbs, whether each model has its effects, absorbed or as terms.
+        response_means: For each model, over the rows that it used and with its weights.
         aic: For each model, on one scale: that of the plain response, if some take its logarithm. NaN unless all
             have the same rows.
         bic: Likewise.
@@ -63,6 +73,12 @@ class Comparison(Result, Generic[F]):
         star_levels: The bounds on p for one star, two and so on.
         labels: What names are shown as.
         digits: Decimal places, or None for four significant digits.
+        intervals: Whether confidence intervals stand in place of standard errors.
+        column_groups: For each model, the heading above its own.
+        rows: The user's own, by title.
+        statistics: The rows chosen for below the estimates, with what to call each; None for all.
+        caption: The user's title.
+        footnotes: The user's paragraphs below the table.
         notes: Remarks on the comparison.
 
     Examples:
@@ -73,9 +89,12 @@ class Comparison(Result, Generic[F]):
 
     names: tuple[str, ...]
     models: tuple[F, ...]
+    show: str
     terms: tuple[str, ...]
+    estimates: tuple[tuple[Coefficient, ...], ...]
     synonyms: dict[str, str]
     effects: dict[str, tuple[bool, ...]]
+    response_means: tuple[float, ...]
     aic: tuple[float, ...]
     bic: tuple[float, ...]
     cross_validation: tuple[Score, ...] | None
@@ -84,48 +103,85 @@ class Comparison(Result, Generic[F]):
     star_levels: tuple[float, ...]
     labels: dict[str, str]
     digits: int | None
+    intervals: bool
+    column_groups: tuple[str, ...]
+    rows: dict[str, tuple[str | float | bool | None, ...]]
+    statistics: dict[str, str] | None
+    caption: str | None
+    footnotes: tuple[str, ...]
     notes: tuple[Note, ...]
     _fitted: tuple[FittedModel, ...]
+
+    def __post_init__(self) -> None:
+        if self.statistics:
+            self._footer()  # which refuses a title that it lacks
 
     def _title(self) -> str:
         return "Model comparison"
 
+    def _page(self) -> Page:
+        return super()._page().captioned(self.caption, self.footnotes)
+
     def _columns(self) -> Columns:
-        shown = set(self.terms)
-        by_model = [[row for term, row in rows.items() if term in shown] for rows in self._coefficients()]
-        columns = columns_of([row for rows in by_model for row in rows], *TABLE_COLUMNS)
-        return {"model": [name for name, rows in zip(self.names, by_model) for _ in rows], **columns}
+        columns = columns_of(list(chain(*self.estimates)), *TABLE_COLUMNS)
+        return {"model": [name for name, rows in zip(self.names, self.estimates) for _ in rows], **columns}
 
     def _parts(self) -> list[Part]:
-        by_model = self._coefficients()
+        by_model = [{row.term: row for row in rows} for rows in self.estimates]
         rows = []
         for term in self.terms:
             rows.append([self._label(term), *(self._estimate(own[term]) if term in own else "" for own in by_model)])
-            rows.append(["", *(self._std_error(own[term]) if term in own else "" for own in by_model)])
-        footer = [row for row in (*self._specification_rows(), *self._statistic_rows()) if any(row[1:])]
-        legends = ["Standard errors are in brackets."]
+            rows.append(["", *(self._uncertainty(own[term]) if term in own else "" for own in by_model)])
+        groups = ["", *self.column_groups] if any(self.column_groups) else []
+        table = Table(["", *self.names], rows, [row for row in self._footer() if any(row[1:])], groups=groups)
+        marked = (model for model, own in zip(self._fitted, self.estimates) if not all(row.estimable for row in own))
+        return [table, self._legend(), *dict.fromkeys(map(not_estimable_legend, marked)), *map(_written, self.tests)]
+
+    def _legend(self) -> str:
+        levels = listed(dict.fromkeys(confidence_level(model.level) for model in self._fitted))
+        sentences = [f"{f'{levels} confidence intervals' if self.intervals else 'Standard errors'} are in brackets."]
+        if self.show == "ratios":
+            kinds = dict.fromkeys(model.estimator.link.ratios.lower() for model in self._fitted)
+            sentences.insert(0, f"Estimates are {listed(kinds)}.")
+        if self.show == "slopes":
+            sentences.insert(0, "Estimates are average marginal effects.")
         if self.stars:
             bounds = (f"{'*' * stars} p < {bound:g}" for stars, bound in enumerate(self.star_levels, 1))
-            legends[0] += f" {', '.join(bounds)}."
-        for model, own in zip(self._fitted, by_model):
-            is_marked = not all(own[term].estimable for term in self.terms if term in own)
-            if is_marked and not_estimable_legend(model) not in legends:
-                legends.append(not_estimable_legend(model))
-        return [Table(["", *self.names], rows, footer), *legends, *map(_written, self.tests)]
+            sentences.append(f"{', '.join(bounds)}.")
+        return " ".join(sentences)
 
-    def _coefficients(self) -> list[dict[str, Coefficient]]:
-        """Each model's coefficients, under their names in `terms`."""
-        return [
-            {(term := self.synonyms.get(row.term, row.term)): replace(row, term=term) for row in rows}
-            for rows in map(coefficient_table, self._fitted)
-        ]
+    def _footer(self) -> list[list[str]]:
+        own = [[title, *map(self._cell, values)] for title, values in self.rows.items()]
+        every = [*self._specification_rows(), *own, *self._statistic_rows()]
+        if self.statistics is None:
+            return every
+        by_title = {fold(row[0]): row for row in every}
+        for title in self.statistics:
+            if fold(title) not in by_title:
+                titles = [row[0] for row in every if any(row[1:])]
+                raise OptionError(
+                    f"The table has no row {title!r}.{nearest(title, titles)} It has {listed(map(repr, titles), 30)}."
+                )
+        unplaced = [row for row in own if fold(row[0]) not in map(fold, self.statistics)]
+        return [*unplaced, *([shown, *by_title[fold(title)][1:]] for title, shown in self.statistics.items())]
 
     def _label(self, name: str) -> str:
-        """An interaction with no label of its own takes those of its parts."""
-        parts = name.split(":")
-        if name in self.labels or not any(part in self.labels for part in parts):
-            return self.labels.get(name, name)
-        return " × ".join(self.labels.get(part, part) for part in parts)
+        """An interaction with no label of its own takes those of its parts, and a level that of its category."""
+        if name in self.labels:
+            return self.labels[name]
+        parts = re.split(r":(?![^\[]*\])", name)
+        if len(parts) > 1:
+            labelled = list(map(self._label, parts))
+            return name if labelled == parts else " × ".join(labelled)
+        found = _OF_LEVEL.fullmatch(name)
+        return f"{self.labels[found['name']]}: {found['level']}" if found and found["name"] in self.labels else name
+
+    def _cell(self, value: str | float | bool | None) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            return self._number(value)
+        return "" if value is None else str(value)
 
     def _number(self, value: float) -> str:
         if self.digits is None:
@@ -140,15 +196,19 @@ class Comparison(Result, Generic[F]):
             return self._number(row.estimate) + NOT_ESTIMABLE
         return self._number(row.estimate) + "*" * sum(row.p < bound for bound in self.star_levels)
 
-    def _std_error(self, row: Coefficient) -> str:
-        return f"({self._number(row.std_error)})" if is_defined(row.std_error) else ""
+    def _uncertainty(self, row: Coefficient) -> str:
+        if not is_defined(row.std_error):
+            return ""
+        if self.intervals:
+            return f"[{self._number(row.ci_low)}, {self._number(row.ci_high)}]"
+        return f"({self._number(row.std_error)})"
 
     def _specification_rows(self) -> Iterator[list[str]]:
         models = self._fitted
         descriptions = [model.description for model in models]
         yield ["Response", *(self._label(_RESPONSE.findall(model.design.title)[0].strip()) for model in models)]
         for name, included in self.effects.items():
-            yield [f"{self._label(name)} effects", *("yes" if has_them else "no" for has_them in included)]
+            yield [f"{self._label(name)} effects", *map(self._cell, included)]
         if any(description.loss for description in descriptions):
             has_family = any(model.distribution for model in models)
             title, usual = ("Family", "Gaussian, identity") if has_family else ("Loss", "squared")
@@ -170,6 +230,7 @@ class Comparison(Result, Generic[F]):
 
         models = self._fitted
         yield row("Rows", (model.solution.goodness.n for model in models), count)
+        yield row("Mean of response", self.response_means, self._number)
         for title, key in _SHARES.items():
             yield row(title, (model.statistics.get(key) for model in models), self._share)
         yield row("Sigma", (model.statistics["sigma"] for model in models), self._number)
@@ -224,21 +285,56 @@ def _crossed_categories(design: Design) -> list[set[str]]:
     return [*as_terms, *(set(factor.labels) for factor in design.formula.absorbed)]
 
 
-def terms_to_show(models: Models, keep: str | Sequence[str] | None, drop: str | Sequence[str]) -> list[str]:
+def estimates_of(model: FittedModel, table: Estimates | None, first_names: Mapping[str, str]) -> dict[str, Coefficient]:
+    """A model's coefficients, or else the rows of its table of ratios or slopes, by their names in a comparison."""
+    rows = list(coefficient_table(model)) if table is None else []
+    for row in table or ():
+        term, contrast, *_ = *row.labels.values(), "slope"
+        name = str(term) if contrast == "slope" else f"{term}[{contrast}]"
+        rows.append(
+            Coefficient(name, row.estimate, row.std_error, row.t, row.p, row.ci_low, row.ci_high, row.estimable, row.df)
+        )
+    return {(name := first_names.get(row.term, row.term)): replace(row, term=name) for row in rows}
+
+
+def terms_to_show(
+    models: Models, every: list[str], keep: str | Sequence[str] | None, drop: str | Sequence[str]
+) -> list[str]:
+    """Those of `every` that are asked for, each by its own name or by that of its term."""
     first_names = synonyms(models)
-    every = list(dict.fromkeys(first_names.get(term, term) for model in models.values() for term in model.terms))
 
     def matching(wanted: str | Sequence[str]) -> list[str]:
         found = []
         for name in [wanted] if isinstance(wanted, str) else wanted:
             own = [model.design.names[j] for model in models.values() for j in model.design.slots_named(name)]
-            if not own and find_term(name, every) is None:
+            own += [term for term in every if term == name or term.startswith(f"{name}[")]
+            if not own and not any(find_term(name, model.terms) is not None for model in models.values()):
                 raise OptionError(no_such_term(name, every))
-            found += [first_names.get(term, term) for term in own or [name]]
-        return list(dict.fromkeys(found))
+            found += [first_names.get(term, term) for term in own]
+        return [term for term in dict.fromkeys(found) if term in every]
 
     hidden = matching(drop)
     return [term for term in (every if keep is None else matching(keep)) if term not in hidden]
+
+
+def response_mean(model: FittedModel) -> float:
+    """The profile's mean lacks any offset and counts separated rows. So with either it takes the rows, or is NaN."""
+    solution = model.solution
+    has_separated = solution.profile.n != solution.goodness.n
+    if model.can(Ability.CLASSES):
+        return NAN
+    if not (model.design.formula.offsets or has_separated):
+        return float(solution.profile.mean[-1])
+
+    def sums(block: Block) -> Array:
+        masses = block.masses * (solution.working(block).masses > 0) if has_separated else block.masses
+        return np.array([masses @ block.plus_offset(block.response), masses.sum()])
+
+    try:
+        total, weight = training_rows(model).reduce(sums)
+    except DataError:
+        return NAN
+    return float(total / weight)
 
 
 def on_one_likelihood(models: Models, refits: Refits) -> tuple[list[FittedModel | None], list[Note]]:

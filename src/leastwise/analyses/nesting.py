@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..core.errors import Note, listed
+from ..core.errors import DataError, Note, listed
 from ..core.front import spelt
 from ..inference.abilities import Ability
 from ..inference.covariance import Wald
@@ -125,7 +125,7 @@ def _test_with_covariances(pair: tuple[str, str], models: Models, refits: Refits
         return None
     same_terms = have_same_columns(smaller, larger)
     wald = None if same_terms else _nested_test(smaller, larger)
-    if not (wald or (same_terms and added)):
+    if not (wald or (same_terms and added)) or not _group_alike(smaller, larger):
         return None
     errors = larger.vcov.errors.kind
     if wald and not added and errors != "classical":
@@ -147,6 +147,32 @@ def _test_with_covariances(pair: tuple[str, str], models: Models, refits: Refits
         _named_test(names[0], names[1], test, "classical", likelihood_ratio=True), reml=is_restricted(larger)
     )
     return replace(found, p=p_on_boundary(test), boundary=True) if any(added.values()) else found
+
+
+def _group_alike(smaller: FittedModel, larger: FittedModel) -> bool:
+    """Whether groupings of one name hold the same rows: a column may have been reassigned between two fits.
+
+    Models that lack their rows are taken at their names.
+    """
+    shared = [name for name in smaller.solution.state.unit_keys if name in larger.solution.state.unit_keys]
+    if not (shared and smaller.dataset and larger.dataset):
+        return True
+
+    def signature(model: FittedModel) -> Array:
+        """The response's covariance with a random number for each level."""
+        keys = [model.solution.state.unit_keys[name] for name in shared]
+        profile = model.solution.profile
+
+        def summarise(block: Block) -> Array:
+            draws = np.array([scramble(block.keys[key]) for key in keys]) / 2.0**64
+            return np.asarray(draws @ (block.masses * (block.response - profile.mean[-1])))
+
+        return np.asarray(training_rows(model).reduce(summarise) / math.sqrt(profile.weight * profile.squares[-1]))
+
+    try:
+        return np.allclose(signature(smaller), signature(larger), rtol=0, atol=1e-7)
+    except DataError:  # the data has changed since one of them was fitted
+        return False
 
 
 def refit_advice() -> str:

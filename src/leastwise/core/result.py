@@ -1,6 +1,7 @@
-"""What all results share. Printing, JSON, data frames, HTML, Markdown and LaTeX are written once, here."""
+"""What all results share. Printing, JSON, data frames, HTML, Markdown, LaTeX and Word are written once, here."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from importlib import import_module
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from .errors import Note, OptionError, require_choice
 from .notation import count, number
-from .page import Page, Part, Table, as_html, as_latex, as_markdown, as_text
+from .page import Page, Part, Table, as_docx, as_html, as_latex, as_markdown, as_text
 
 Json = dict[str, Any]
 DataFrame = Any  # of pandas, Polars or Arrow, none of which has to be installed
@@ -56,17 +57,31 @@ class Result:
         """The whole table in "pandas", "polars" or "pyarrow"; by default, the first that is installed."""
         return frame_of(self._columns(), library)
 
-    def to_markdown(self) -> str:
-        """What is printed under the title, as Markdown."""
-        return as_markdown(self._page())
+    def to_markdown(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
+        """What is printed under the title, as Markdown, between any `caption` and `footnotes`."""
+        return as_markdown(self._page().captioned(caption, footnotes))
 
-    def to_html(self) -> str:
-        """What is printed, as a fragment of HTML."""
-        return as_html(self._page())
+    def to_html(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
+        """What is printed, as a fragment of HTML, with any `caption` for its title and `footnotes` below."""
+        return as_html(self._page().captioned(caption, footnotes))
 
-    def to_latex(self) -> str:
-        """What is printed under the title, as LaTeX that needs no package. Numbers align on their decimal points."""
-        return as_latex(self._page())
+    def to_latex(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
+        """What is printed under the title, and any `footnotes`, as LaTeX that needs no package.
+
+        Numbers align on their decimal points. With a `caption` it is a whole `table` environment.
+        """
+        return as_latex(self._page().captioned(caption, footnotes))
+
+    def to_docx(
+        self, path: str | os.PathLike[str], *, caption: str | None = None, footnotes: str | Sequence[str] = ()
+    ) -> None:
+        """Write what is printed to a Word file at `path`, with any `caption` for its title and `footnotes` below."""
+        from .writing import atomically
+
+        if not os.fspath(path).lower().endswith(".docx"):
+            raise OptionError(f"The name of a Word file ends in .docx, and {os.fspath(path)} does not.")
+        with atomically(path) as file:
+            file.write(as_docx(self._page().captioned(caption, footnotes)))
 
     def __getitem__(self, name: str) -> Any:
         return {**self._record(), **vars(self)}[name]
