@@ -33,7 +33,7 @@ MODELS = {
 
 def assert_equals_r(fit, expected):
     close([fit.coef, fit.std_error], [expected["coef"], expected["std_error"]], 1e-7)
-    assert fit.errors.df == fit["x"].df == expected["df"]
+    assert fit.df_resid == fit.errors.df == fit["x"].df == expected["df"]
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -121,7 +121,7 @@ def test_a_stratum_of_one_cluster_is_named_with_advice_that_works(labels, from_f
     data = rows.assign(region=rows.region.map(lambda name: labels.get(name, name)))
     if from_file:
         data.to_csv(data := tmp_path / "rows.csv", index=False)
-    with pytest.raises(lw.DataError, match=r"stratum '(south|3)' of 'region' has only 1 cluster") as error:
+    with pytest.raises(lw.DataError, match=r"stratum '(south|3)' of 'region' has only one cluster") as error:
         lw.fit("y ~ x", data, **BOTH)
     advice = {name: value for name, _, value in re.findall(r"""(strata|cluster)=(["'])(.*?)\2""", str(error.value))}
     close(lw.fit("y ~ x", data, sampling="pw", **advice).std_error, lw.fit("y ~ x", joined, **BOTH).std_error)
@@ -141,6 +141,11 @@ def test_nothing_is_shown_that_takes_the_weights_for_precisions():
 def test_too_few_clusters_leave_the_errors_and_no_tests():
     fit = lw.fit("y ~ x + z + g", ROWS.query("psu < 3 & region > 'o'"), **BOTH)
     assert "no_design_df" in codes(fit) and fit["x"].std_error > 0 and np.isnan([fit["x"].p, fit["x"].ci_low]).all()
+
+
+def test_separation_is_not_met_with_a_penalty_that_a_survey_refuses():
+    fit = lw.fit("event ~ x + I(event * (g == 'a'))", ROWS, family="binomial", **BOTH)
+    assert "separation" in codes(fit) and "Firth" not in str(fit)
 
 
 def test_a_dot_leaves_out_the_design():

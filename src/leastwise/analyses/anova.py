@@ -101,7 +101,8 @@ class Anova(Result):
 
     @property
     def _has_own_df(self) -> bool:
-        return any(is_defined(row.df_resid) and row.df_resid != self.errors.df for row in self.rows)
+        differ = any(is_defined(row.df_resid) and row.df_resid != self.errors.df for row in self.rows)
+        return differ or self.errors.kind == "design"
 
     @property
     def _by_deviance(self) -> bool:
@@ -139,7 +140,7 @@ def anova(model: FittedModel, type: int, data: NewData | None = None) -> Anova:
         rows[first:] = [_with_effect_sizes(row, goodness) for row in rows[first:]]
     residuals = AnovaRow(
         term="Residuals",
-        df=goodness.df_resid,
+        df=model.df_resid,
         sum_sq=unit * goodness.rss,
         f=NAN,
         p=NAN,

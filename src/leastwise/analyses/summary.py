@@ -112,7 +112,7 @@ def fit_record(model: FittedModel) -> dict[str, object]:
         "errors": model.vcov.errors,
         "n": goodness.n,
         "n_dropped": model.n_dropped,
-        "df_resid": goodness.df_resid,
+        "df_resid": model.df_resid,
         "f": model.overall_test.f,
         "f_p": model.overall_test.p,
         "level": model.level,

@@ -138,8 +138,8 @@ class Fit(Result):
 
     @property
     def df_resid(self) -> float:
-        """The residual degrees of freedom; under a penalty, the effective ones."""
-        return self._model.solution.goodness.df_resid
+        """The residual degrees of freedom; under a penalty, the effective ones, and for a survey its design's."""
+        return self._model.df_resid
 
     @property
     def rss(self) -> float:

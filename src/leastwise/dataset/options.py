@@ -70,7 +70,7 @@ class RowOptions:
     @lazy
     def conditions(self) -> list[str]:
         """The columns that the subset reads."""
-        names = names_in(parse_subset(self.subset)) if self.subset else []
+        names = names_in(self.condition) if self.condition else []
         return [restored(name) if self.subset_arrays is None or name in self.subset_arrays else name for name in names]
 
     @lazy
@@ -139,7 +139,7 @@ class RowOptions:
     ) -> "RowOptions":
         """The options that choose the same rows, with other clusters, order and folds and, if given, other units."""
         panel = panel or self.panel
-        former = (name for name in (*self.required, *self.clusters, self.order, self.panel, self.folds) if name)
+        former = (*self.required, *self.keys)
         required = tuple(dict.fromkeys(name for name in former if name not in (*clusters, order, panel, folds)))
         return replace(self, clusters=clusters, order=order, panel=panel, folds=folds, required=required)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.errors import DataError, counted, listed
+from ..core.errors import DataError, listed
 from ..core.front import options as spelt_options
 from ..data.columns import Batch, Column, shown
 from ..data.fingerprint import data_changed
@@ -94,7 +94,7 @@ class Strata:
         lone = sorted(self.names[self.drawn < 2])
         unit = "cluster" if options.clusters else "row"
         subject = f"The stratum {lone[0]!r}" if len(lone) == 1 else f"The strata {listed(map(repr, lone))}"
-        finding = f"{subject} of {shown(options.strata)!r} {'each have' if lone[1:] else 'has'} only {counted(1, unit)}"
+        finding = f"{subject} of {shown(options.strata)!r} {'each have' if lone[1:] else 'has'} only one {unit}"
         joined = lone if lone[1:] else [*lone, *sorted(self.names[self.drawn > 1])[:1]]
         advice = f"Join {'each' if lone[1:] else 'it'} with a similar stratum"
         if 1 < len(joined) <= _MOST_JOINED and all(map(str.isidentifier, (options.strata, *options.clusters))):

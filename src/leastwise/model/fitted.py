@@ -86,6 +86,11 @@ class FittedModel:
     def terms(self) -> list[str]:
         return list(self.design.names[self.design.shown])
 
+    @property
+    def df_resid(self) -> float:
+        """A survey's are those of its design."""
+        return self.vcov.errors.df if self.vcov.errors.kind == "design" else self.solution.goodness.df_resid
+
     @lazy
     def of_columns(self) -> "FittedModel":
         """The model as far as it reads rows and knows their range. It differs only where coefficients go by class."""

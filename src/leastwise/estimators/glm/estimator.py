@@ -178,7 +178,7 @@ class GeneralisedLinear(Estimator):
                 solution = fitting.solution_of(found)
         except NoMaximum:
             raise self._no_maximum() from None
-        return found.setting, replace(solution, notes=(*solution.notes, *self._notes(sample.design, solution)))
+        return found.setting, replace(solution, notes=(*solution.notes, *self._notes(sample, solution)))
 
     def _no_maximum(self) -> DataError:
         cause = "Some terms may nearly predict the response, or a few rows be far from the rest: look at those."
@@ -277,10 +277,10 @@ class GeneralisedLinear(Estimator):
             "n_separated": state.n_separated,
         }
 
-    def _notes(self, design: Design, solution: Solution) -> list[Note]:
+    def _notes(self, sample: Sample, solution: Solution) -> list[Note]:
         state = state_of(solution)
         goodness = solution.goodness
-        remarks = [self._on_separation(design, solution)] if state.n_separated else []
+        remarks = [self._on_separation(sample, solution)] if state.n_separated else []
         if self.family.free_dispersion and 0 < goodness.n <= goodness.df_model:
             remarks.append(notes.no_residual_df(goodness.n))
         if math.isinf(theta_of(state.likelihood.distribution)):
@@ -294,7 +294,8 @@ class GeneralisedLinear(Estimator):
                 remarks.append(_on_few_trials(trials, "trials" if state.responses.are_grouped else "rows"))
         return remarks
 
-    def _on_separation(self, design: Design, solution: Solution) -> Note:
+    def _on_separation(self, sample: Sample, solution: Solution) -> Note:
+        design = sample.design
         state = state_of(solution)
         rows = counted(state.n_separated, "row")
         if not len(state.infinite):
@@ -306,7 +307,7 @@ class GeneralisedLinear(Estimator):
         names = listed(design.names[slot] for slot in state.infinite)
         rest = "The other terms are those of the remaining rows. " if solution.goodness.n else ""
         remedy = "Leave those terms out, or merge rare levels."
-        if self.family.name in ("binomial", "poisson") and not design.formula.absorbed:
+        if self.family.name in ("binomial", "poisson") and not (design.formula.absorbed or sample.options.is_survey):
             link = (
                 "" if self.link_name == self.family.canonical_link else f" with the {self.family.canonical_link} link"
             )
