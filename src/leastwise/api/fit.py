@@ -793,6 +793,7 @@ class Fit(Result):
     def slopes(
         self,
         *predictors: str | Sequence[str],
+        by: str | Sequence[str] = (),
         at: At | None = None,
         on: str = "response",
         back_transform: str | None = None,
@@ -803,6 +804,7 @@ class Fit(Result):
 
         Args:
             *predictors: By their columns' names; by default, all.
+            by: Columns, in the model or not, within each of whose groups the rows are averaged.
             at: Values that some predictors are set to in every row, one after another, such as {"sex": ["f", "m"]}.
             on: With a `family`, "link" gives those of the linear predictor, such as the log odds.
             back_transform: For a log response, "median" or "mean" gives slopes in its own units.
@@ -810,7 +812,8 @@ class Fit(Result):
             data: The training rows, if they are needed and the fit does not have them.
 
         Returns:
-            A table with the exact derivative for each number, and for a category each level less the first.
+            A table with the exact derivative for each number, and for a category each level less the first. Through a
+            link, a number that is only 0 or 1 gets the difference too.
 
         Examples:
             >>> fit = lw.fit("mpg ~ wt * C(am)", "examples/mtcars.csv")
@@ -818,7 +821,9 @@ class Fit(Result):
             [-3.79, -9.08]
         """
         names: list[str] = unpacked(predictors)
-        slopes = average_slopes(self._model, names, at=at, on=on, back_transform=back_transform, level=level, data=data)
+        slopes = average_slopes(
+            self._model, names, by=unpacked([by]), at=at, on=on, back_transform=back_transform, level=level, data=data
+        )
         return _issued(slopes)
 
     def plot(

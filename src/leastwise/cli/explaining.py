@@ -130,13 +130,14 @@ def slopes(
     fitting: FitFlags,
     reading: ReadingFlags,
     predictors: Annotated[list[str] | None, Argument(metavar="PREDICTOR...", help="By default, all.")] = None,
+    by: Annotated[list[str] | None, flag("COLUMN", "Average over the rows of each of its groups.")] = None,
     as_json: flags.Json = False,
     plot: flags.Plot = None,
 ) -> None:
     """Give each predictor's average marginal effect."""
     at = effects.values()
     model = lw.fit(formula, reading.file(data), **fitting.options())
-    table = model.slopes(predictors or [], at=at, on=effects.on, back_transform=effects.back_transform)
+    table = model.slopes(predictors or [], by=by or [], at=at, on=effects.on, back_transform=effects.back_transform)
     effects.show(model, table, plot, as_json)
 
 

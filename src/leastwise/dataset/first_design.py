@@ -250,7 +250,7 @@ def _learn_state(dataset: Dataset, head: Batch) -> State:
 
 
 def _can_start(transform: Transform, state: State) -> bool:
-    return all(str(node) in state for node in walk(transform.call.arguments[0]) if is_learnt(node))
+    return all(str(node) in state for part in children(transform.call) for node in walk(part) if is_learnt(node))
 
 
 def _first_frame(dataset: Dataset, head: Batch) -> Frame:
@@ -288,10 +288,12 @@ def _one_pass(requests: Mapping[str, Summarise], dataset: Dataset, state: State)
         if not frame.size:
             return None
         evaluator = Evaluator(frame, state, exact=True)
-        counts = reader.counts(frame)
-        return {
-            text: request(high(evaluator.argument(transforms[text].call)), counts) for text, request in requests.items()
-        }
+        summaries = {}
+        for text, request in requests.items():
+            call = transforms[text].call
+            counts = reader.masses(frame) if call.function == "mean" else reader.counts(frame)
+            summaries[text] = request(high(evaluator.argument(call)), counts)
+        return summaries
 
     summaries = dataset.reduce_batches(summarise)
     assert summaries is not None

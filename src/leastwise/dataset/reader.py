@@ -13,6 +13,7 @@ from ..formula.categories import CATEGORIES, without_impute
 from ..formula.design import CLASSES, TRIALS, Design
 from ..formula.evaluate import Evaluator
 from ..formula.frame import Frame, shown
+from ..formula.functions import key_operands
 from ..formula.row_filter import RowFilter
 from ..formula.syntax import COMPARISONS, MEMBERSHIP, Chain, Name, children, is_call, walk
 from ..formula.terms import Formula
@@ -70,15 +71,17 @@ class Reader:
     @lazy
     def _row_filter(self) -> RowFilter | None:
         """The filter for the subset and for undefined expressions; None if the model has neither."""
-        if self.plain:
-            return None
         options = self.options
+        if self.plain and not options.weights_expression:
+            return None
+        weights = None if options.weights_expression else options.weights
         return RowFilter(
             design=self.design,
             subset=options.condition,
+            weights=options.weights_expression,
             response=self.response,
             refuses_outside=self.response and not (self.skip_unseen or self.design.cuts_drop_rows),
-            required=tuple((replace(options, subset=None) if options.subset else options).roles),
+            required=tuple(replace(options, subset=None, weights=weights).roles),
         )
 
     @property
@@ -134,6 +137,12 @@ class Reader:
     def counts(self, frame: Frame) -> Array | None:
         """How many observations each row stands for."""
         return frame.weights(self.options.frequency, whole=True) if self.options.frequency else None
+
+    def masses(self, frame: Frame) -> Array:
+        """Each row's weight times its frequency."""
+        weights = frame.weights(self.options.weights, whole=False) if self.options.weights else np.ones(frame.size)
+        counts = self.counts(frame)
+        return weights / self.options.weight_unit * (1.0 if counts is None else counts)
 
     def block(self, frame: Frame) -> Block:
         options = self.options
@@ -209,6 +218,9 @@ class Reader:
                 )
 
     def _drop_unseen(self, frame: Frame) -> None:
+        formula = self.design.formula
+        for node in (formula.nodes if self.response else formula.predictor_nodes) if formula.means else ():
+            frame.drop_unseen(Evaluator(frame, self.design.state, skips_unseen=True).missing(node), str(node))
         for label in self.design.categories(self.response):
             codes = self.design.codes(Evaluator(frame, self.design.state), label, strict=False)
             frame.drop_unseen(codes < 0, self.design.response if label == CLASSES else label)
@@ -220,6 +232,6 @@ def possible_categories(formula: Formula, options: RowOptions) -> set[str]:
     for node in (node for expression in formula.nodes for node in walk(expression)):
         is_comparison = isinstance(node, Chain) and node.operator in COMPARISONS + MEMBERSHIP
         if not (is_comparison or is_call(node, "impute", *CATEGORIES)):
-            numeric.extend(children(node))
+            numeric.extend(part for part in children(node) if part not in key_operands(node))
     alone = {node.name for node in map(without_impute, formula.variables.values()) if isinstance(node, Name)}
     return alone - {node.name for node in numeric if isinstance(node, Name)} - {options.weights, options.frequency}

@@ -11,8 +11,8 @@ import numpy as np
 from ..core.errors import DataError, OptionError
 from ..numerics.types import Array
 from .evaluate import Evaluator
-from .functions import DERIVATIVES, ELEMENTWISE, EXTREMES, TRANSFORMS, is_basis
-from .syntax import Call, Chain, Name, Node, is_call, names_in
+from .functions import DERIVATIVES, ELEMENTWISE, EXTREMES, TRANSFORMS, is_basis, predictors_in
+from .syntax import Call, Chain, Name, Node, is_call
 from .values import high
 
 ARITHMETIC = ("+", "-", "*", "/", "^")
@@ -95,9 +95,9 @@ def _dual(evaluator: Evaluator, column: str, node: Node) -> Dual:
 
 
 def _slope(evaluator: Evaluator, column: str, node: Node) -> Array:
-    if column not in names_in(node):
+    if column not in predictors_in(node):
         return np.zeros(evaluator.frame.size)
-    if isinstance(node, Name):
+    if isinstance(node, Name) or is_call(node, "mean"):
         return np.ones(evaluator.frame.size)
     dual_of = partial(_dual, evaluator.in_zone_for(node), column)
     if found := chain_rule(node, dual_of):
@@ -106,6 +106,13 @@ def _slope(evaluator: Evaluator, column: str, node: Node) -> Array:
         extreme = high(evaluator.numbers(node))
         slopes = [np.where(dual.value == extreme, dual.slope, np.nan) for dual in map(dual_of, node.arguments)]
         return np.asarray((reduce(np.fmin, slopes) + reduce(np.fmax, slopes)) / 2)
+    if isinstance(node, Call) and node.function == "ifelse":
+        test, *branches = node.arguments
+        truth = evaluator.truth(test)
+        slope = np.empty(len(truth))
+        for rows, branch in zip((truth, ~truth), branches):
+            slope[rows] = _slope(evaluator.on(rows, branch), column, branch)
+        return slope
     if isinstance(node, Call) and node.function in TRANSFORMS:
         return _transform_slopes(evaluator, column, node)[0]
     raise OptionError(f"{column} has no slope, since it enters the model through {node}, which moves in steps.")

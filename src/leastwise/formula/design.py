@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from .categories import MISSING_LEVEL
 from .coding import Levels, Part, Term, TermColumns, append_column, code_terms, plain_terms, unique_names
 from .evaluate import Evaluator, State
 from .frame import Frame
-from .functions import INVERSES, is_basis
+from .functions import INVERSES, is_basis, own_columns
 from .hypotheses import find_term
 from .random_terms import column_key, level_key
 from .special_terms import AbsorbedFactor, absorbed_key, lags_in_range
 from .staggered import Staggered
 from .syntax import Call, Name, Node, is_call, label_of, names_in
 from .terms import Formula
+from .transforms import GroupMean
 from .values import high, numbers_of
 
 CLASSES = "(classes)"  # among a design's levels and a block's keys: a classifier's response
@@ -387,12 +389,21 @@ class Design:
             first += term.width
         if not shares and unseen != "average":
             return self
-        return replace(self, level_shares=shares, averages_unseen=unseen == "average")
+        grouped = {
+            text: mean for text, mean in self.state.items() if isinstance(mean, GroupMean) and unseen == "average"
+        }
+        state = {**self.state, **{text: replace(mean, unseen=mean.overall) for text, mean in grouped.items()}}
+        return replace(self, state=state, level_shares=shares, averages_unseen=unseen == "average")
 
     def averaged(self, frame: Frame) -> dict[str, Array]:
         """For each category, a mask of the rows that get the average of its levels."""
         evaluator = Evaluator(frame, self.state)
-        return {label: self.codes(evaluator, label) == len(self.levels[label]) for label in self.level_shares}
+        found = {label: self.codes(evaluator, label) == len(self.levels[label]) for label in self.level_shares}
+        for call in self.formula.means if self.averages_unseen else ():
+            if set(own_columns(call)) <= frame.columns.keys():
+                groups = cast(GroupMean, self.state[str(call)]).groups
+                found[str(call)] = ~np.isin(evaluator.groups(call), groups)
+        return found
 
     def factor_columns(self, frame: Frame, factor: int) -> list[Column]:
         """The values behind one factor's fingerprints: a column for each of its variables."""

@@ -11,13 +11,24 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.errors import DataError
-from ..core.front import option, spelt
+from ..core.front import option, options, spelt
 from ..data.columns import CellError, Column, Dates, Labels, Periods, as_labels, is_missing
+from ..data.keys import joint_fingerprints
 from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, with_missing_level, without_category, without_impute
 from .comparison import Comparer
 from .frame import Frame
-from .functions import DATE_PARTS, ELEMENTWISE, EXTREMES, TRANSFORMS, date_part, is_basis
+from .functions import (
+    DATE_PARTS,
+    ELEMENTWISE,
+    EXTREMES,
+    ROUNDINGS,
+    TRANSFORMS,
+    date_part,
+    decides_rows,
+    is_basis,
+    rounded,
+)
 from .parameters import read_time
 from .staggered import STAGGERED, Staggered, timing
 from .syntax import (
@@ -35,8 +46,8 @@ from .syntax import (
     is_call,
     names_in,
 )
-from .transforms import MAX_DEGREE, Transform
-from .values import Arithmetic, Value, WrongType, as_numbers, high, of_column, of_scalars
+from .transforms import MAX_DEGREE, GroupMean, Transform
+from .values import Arithmetic, Value, WrongType, as_numbers, high, of_column, of_scalars, wide
 
 T = TypeVar("T")
 State: TypeAlias = Mapping[str, Transform]  # by their calls' text, the transforms with all their parameters
@@ -73,6 +84,7 @@ class Evaluator:
     state: State
     exact: bool = False  # whether sums and products are double-double
     local: bool = False  # whether dates, as numbers, go by their own zone's clock
+    skips_unseen: bool = False  # whether `missing` counts the groups that a mean has not seen
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -161,8 +173,10 @@ class Evaluator:
 
     def value(self, node: Node) -> Value:
         if isinstance(node, Name):
-            column = self.frame.columns.get(node.name)
-            return np.full(self.frame.size, np.pi) if column is None else of_column(column)  # only pi needs no column
+            if (column := self.frame.columns.get(node.name)) is not None:
+                return of_column(column)
+            mean = self.state.get(node.name)  # only a group's mean, as a predictor, and pi need no column
+            return self.value(mean.call) if mean else self._repeated(np.pi)
         if isinstance(node, Constant):
             return node.value if isinstance(node.value, str) else self._repeated(node.value)
         assert not isinstance(node, Items)
@@ -175,15 +189,24 @@ class Evaluator:
         """The rows in which an expression has no value."""
         if isinstance(node, Name) and node.name in self.frame.columns:
             return is_missing(self.frame.columns[node.name])
-        if isinstance(node, Chain) and node.operator in LOGIC:
+        if isinstance(node, Chain) and decides_rows(node, self.state):
             return np.asarray(self.verdict(node) == UNKNOWN)
-        if is_call(node, "impute"):
-            return np.zeros(self.frame.size, bool)
-        needed = children(node)[1:] if is_call(node, STAGGERED) else children(node)  # no first period means never
+        if is_call(node, "impute", "is_missing", "NA"):
+            return np.full(self.frame.size, is_call(node, "NA"))
+        if is_call(node, "ifelse") and decides_rows(node, self.state):
+            test, *branches = children(node)
+            verdict = self.verdict(test)
+            missing = np.asarray(verdict == UNKNOWN)
+            for rows, branch in zip((verdict == TRUE, verdict == FALSE), branches):
+                missing[rows] = self.on(rows, branch).missing(branch)
+            return missing
+        needed = children(node)[is_call(node, "mean", STAGGERED) :]  # their first values may have gaps
         missing = reduce(np.logical_or, map(self.missing, needed), np.zeros(self.frame.size, bool))
         if is_call(node, "cut") or (is_call(node, STAGGERED) and str(node) in self.state):
             present = ~missing
             missing[present] = self.on(present, node).labels(node).codes < 0
+        if self.skips_unseen and isinstance(node, Call) and node.function == "mean":
+            missing |= np.isnan(self.group_means(node))
         return missing
 
     def verdict(self, node: Node) -> Array:
@@ -216,7 +239,7 @@ class Evaluator:
     def on(self, rows: Array, node: Node) -> "Evaluator":
         """An evaluator for one expression, on the rows of a mask."""
         part = copy(self.frame)
-        part.columns = {name: part.columns[name] for name in names_in(node) if name in part.columns}
+        part.columns = {name: part.columns[name] for name in (*names_in(node), *self.state) if name in part.columns}
         part.drop(~rows, "missing")
         return replace(self, frame=part)
 
@@ -261,7 +284,7 @@ class Evaluator:
         rows = np.flatnonzero(~np.isfinite(np.atleast_2d(value)).all(axis=0))
         row = int(rows[0])
         cause = ""
-        if isinstance(node, Call):
+        if isinstance(node, Call) and not is_call(node, "ifelse", "mean", "NA"):
             cause = f", where {node.arguments[0]} is {high(self.number_or_date(node.arguments[0]))[row]:g}"
         advice = "Correct the value, make it missing, or change the term."
         error = NotFinite.of(f"{node} has no finite value", self.frame.where(row), advice, cause)
@@ -328,7 +351,17 @@ class Evaluator:
         if name == "row":
             indices = np.arange(self.frame.size) if self.frame.kept is None else self.frame.kept
             return np.asarray(self.frame.batch.start + indices + 1, float)
+        if name == "NA":
+            return self._repeated(np.nan)
+        if name == "ifelse":
+            return self._chosen(*node.arguments)
+        if name == "mean":
+            return self._mean(node)
         argument = node.arguments[0]
+        if name == "is_missing":
+            return Labels.of_truth(self.missing(argument))
+        if name in ROUNDINGS:
+            return rounded(node, self._in_doubles.numbers(argument))
         if name in ("", "I"):
             return self.value(argument)
         if name in CATEGORIES:
@@ -351,6 +384,44 @@ class Evaluator:
             return self._transformed(node)[0]
         return -self._operand(argument) if name == "-" else self._operand(argument)
 
+    def _chosen(self, test: Node, *branches: Node) -> Array | Labels:
+        """The value of `ifelse`. A branch is computed only where it is taken. If either is text, so is the result."""
+        truth = self.truth(test)
+        taken = [(rows, self.on(rows, branch), branch) for rows, branch in zip((truth, ~truth), branches)]
+        values = [part.value(branch) for _, part, branch in taken]
+        if any(map(_is_text, values)) and not any(isinstance(value, Dates) for value in values):
+            return _either_text(truth, *values)
+        numbers = np.zeros((2, len(truth)))
+        for (rows, part, branch), value in zip(taken, values):
+            numbers[:, rows] = wide(value if isinstance(value, np.ndarray) else part.number_or_date(branch))
+        return numbers if numbers[1].any() else numbers[0]
+
+    def group_means(self, call: Call) -> Array:
+        """The value of `mean`, or NaN in a group that it has not seen."""
+        return cast(GroupMean, self.transform(call)).of_groups(self.groups(call))
+
+    def groups(self, call: Call) -> Array:
+        """The fingerprint of each row's group, for `mean`."""
+        by = [self.column(node) for node in children(call)[1:]]
+        return joint_fingerprints(by) if by else np.zeros(self.frame.size, np.int64)
+
+    def _mean(self, call: Call) -> Array:
+        if str(call) in self.frame.columns:  # it has been set, as a predictor
+            return self.numbers(Name(str(call)))
+        means = self.group_means(call)
+        if np.isnan(means).any():
+            row = int(np.argmax(np.isnan(means)))
+            by = ((node, self.labels(node)) for node in children(call)[1:])
+            group = " and ".join(f"{node} is {labels.names[labels.codes[row]]!r}" for node, labels in by)
+            raise DataError.of(
+                f"{call} has no value where {group}",
+                self.frame.where(row),
+                detail=f", since no training row of that group has {call.arguments[0]}",
+                advice=f"In a fit, leave the group out with {option('subset')}. In new rows, pass over it with "
+                f"{options(unseen='nan')}, or give it the overall mean with {options(unseen='average')}.",
+            )
+        return means
+
     def _transformed(self, call: Call) -> list[Array]:
         values = self.argument(call)
         if values.shape[-1] != self.frame.size:  # truth values or text, where the training rows had numbers
@@ -362,6 +433,12 @@ class Evaluator:
         if call.function == "impute":
             values = self._with_gaps(call.arguments[0])
             return np.empty(0) if isinstance(values, Labels) else values
+        if call.function == "mean":
+            x = high(self._as_numbers(call.arguments[0], self._with_gaps(call.arguments[0])))
+            present = ~self.missing(call)  # a branch that is not taken may lack its group
+            groups = np.zeros(len(x), np.int64)
+            groups[present] = self.on(present, call).groups(call)
+            return np.rec.fromarrays([np.where(present, x, np.nan), groups], names="x,group")
         if call.function == STAGGERED:
             start, period = call.arguments
             first = self.value(start) if isinstance(start, Name) else self._with_gaps(start)
@@ -369,6 +446,26 @@ class Evaluator:
             numbers = (high(self._as_numbers(node, value)) for node, value in ((start, first), (period, periods)))
             return timing(*numbers, dated=isinstance(periods, Dates | Periods))
         return self.in_zone_for(call).numbers(call.arguments[0])
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, str) or (isinstance(value, Labels) and not (value.names and value.boolean))
+
+
+def _either_text(truth: Array, *values: Value) -> Labels:
+    """Labels from the values of the true rows and of the false ones. A category keeps its order beside a constant."""
+    codes = np.empty(len(truth), int)
+    names: list[str] = []
+    for rows, value in sorted(zip((truth, ~truth), values), key=lambda pair: isinstance(pair[1], str)):
+        labels = (
+            Labels.encode([value])
+            if isinstance(value, str)
+            else as_labels(value if not isinstance(value, np.ndarray) else high(value))
+        )
+        codes[rows] = len(names) + labels.codes
+        names += labels.names
+    declared = [isinstance(value, Labels) and value.declared for value in values if not isinstance(value, str)]
+    return Labels.of_codes(codes, names, declared=bool(declared) and all(declared))
 
 
 def _texts_in(node: Node) -> Iterator[str]:

@@ -1,15 +1,15 @@
 """From a formula's text to its sides, and from each side to its terms, by R's algebra."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
 
-from ..core.errors import FormulaError
+from ..core.errors import FormulaError, listed
 from .categories import CATEGORIES
-from .functions import validate
-from .syntax import Call, Chain, Constant, Name, Node, Parser, constant, error_at, label_of, names_in
+from .functions import EXTREMES, validate
+from .syntax import Call, Chain, Constant, Name, Node, Parser, Pattern, constant, error_at, label_of, names_in, walk
 
 MAX_PRODUCTS = 20_000
 TermLabels = tuple[str, ...]  # a term: the labels of the variables that it multiplies
@@ -123,6 +123,22 @@ def _between_bars(text: str, node: Node) -> list[Node]:
     return [node.first, *(operand for _, operand, _ in node.rest)]
 
 
+def patterns_in(nodes: Iterable[Node]) -> list[Pattern]:
+    return [part for node in nodes for part in walk(node) if isinstance(part, Pattern)]
+
+
+def _is_for_each(call: Call) -> bool:
+    """Whether a call is meant for each of several columns. Arithmetic on them, as in log(. + 1), is not."""
+    first = call.arguments[0] if call.arguments else None
+    if call.function == "impute":
+        return first is not None and "." in names_in(first)
+    is_across = call.function in ("I", "offset", *EXTREMES) or (call.function == "mean" and not call.options)
+    return not is_across and (
+        isinstance(first, Pattern)
+        or (isinstance(first, Call) and first.function.isidentifier() and _is_for_each(first))
+    )
+
+
 def numbered(name: str, taken: Container[str]) -> str:
     """`name.1`, or the first such name that is free, as from R's `make.unique`."""
     return next(f"{name}.{number}" for number in count(1) if f"{name}.{number}" not in taken)
@@ -131,13 +147,16 @@ def numbered(name: str, taken: Container[str]) -> str:
 class Expansion:
     """Expands the sides of one formula, and collects their variables and whether any removes the intercept."""
 
-    def __init__(self, text: str, dot: Sequence[str], renamed: Mapping[str, str]) -> None:
+    def __init__(self, text: str, dot: Sequence[str], renamed: Mapping[str, str], taken: Sequence[Pattern]) -> None:
         self.text = text
         self.dot = dot
         self.renamed = renamed  # labels for the columns that are named like an expression
+        self.taken = taken  # the patterns after a '|', whose columns "." leaves out
+        self.matched: set[str] = set()  # the columns that "." or a pattern has stood for
         self.intercept = True
         self.variables: dict[str, Node] = {}
         self.idle_removals: list[tuple[frozenset[str], int]] = []  # subtracted terms that were not there, and where
+        self._columns: dict[str, str] = {}  # the column behind each variable that a call such as impute(.) gave
         self._work = 0
 
     def expand(self, node: Node) -> tuple[TermLabels, ...]:
@@ -151,14 +170,35 @@ class Expansion:
             self._set_intercept(node, adding)
             return {}
         if isinstance(node, Name) and node.name == ".":
-            return {term: None for name in self.dot for term in self._variable(Name(name, node.at))}
+            return {term: None for name in self._matches(node) for term in self._variable(Name(name, node.at))}
         if isinstance(node, Call) and node.function in ("", "+"):
             return self._terms(node.arguments[0], adding)
         if isinstance(node, Call) and node.function == "-":
             return self._without({}, self._terms(node.arguments[0], not adding), node.at)
         if isinstance(node, Chain):
             return self._power(node) if node.operator == "^" else self._chain(node, adding)
-        return self._variable(node)
+        return self._for_each(node) if isinstance(node, Call) and _is_for_each(node) else self._variable(node)
+
+    def _matches(self, node: Name) -> list[str]:
+        if not isinstance(node, Pattern):
+            self.matched.update(self.dot)
+            return [name for name in self.dot if not any(pattern.matches(name) for pattern in self.taken)]
+        if not (names := list(filter(node.matches, self.dot))):
+            known = f"The columns that can be terms are {listed(self.dot, 12) or 'none'}."
+            raise error_at(self.text, node.at, f"{node} finds no column. * is any text, and ? one character. {known}")
+        self.matched.update(names)
+        return names
+
+    def _for_each(self, call: Call) -> _Terms:
+        """A call such as impute(. - id) or log(matches("x*")), once for each column."""
+        terms: _Terms = {}
+        for label, *others in self._terms(call.arguments[0]):
+            if others:
+                raise error_at(self.text, call.at, f"{call.function}() takes columns, not their interactions.")
+            each = replace(call, arguments=(self.variables[label], *call.arguments[1:]))
+            self._columns[str(each)] = self._columns.get(label, label)
+            terms |= self._variable(each)
+        return terms
 
     def _set_intercept(self, node: Constant, adding: bool) -> None:
         if not isinstance(node.value, float) or node.value not in (0, 1):
@@ -190,10 +230,13 @@ class Expansion:
         return terms
 
     def _without(self, terms: _Terms, removed: _Terms, at: int) -> _Terms:
+        """Subtract terms. Subtracting a column also removes what a call such as impute(.) made of it."""
         for term in removed:
-            if term in terms:
-                del terms[term]
-            else:
+            spread = (own for own in terms if term == {self._columns.get(label, label) for label in own})
+            found = [term] if term in terms else list(spread)
+            for own in found:
+                del terms[own]
+            if not found:
                 self.idle_removals.append((term, at))
         return terms
 
@@ -213,7 +256,7 @@ class Expansion:
         while isinstance(base, Call) and not base.function:
             base = base.arguments[0]
         power = constant(exponent)
-        if isinstance(base, Call | Name) and label_of(base) != "." and isinstance(power, float):
+        if isinstance(base, Call | Name) and "." not in names_in(base) and isinstance(power, float):
             return self._variable(base if power == 1 else Chain(base, node.rest))
         if not isinstance(power, float) or power < 1 or not power.is_integer():
             raise error_at(self.text, at, "A power of terms has to be a whole number. Put arithmetic in I().")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -11,11 +11,27 @@ from ..core.front import option
 from ..data.columns import MICROSECONDS_A_DAY, Dates, Periods
 from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, LevelOrder, without_impute
-from .parameters import Misuse
+from .parameters import Misuse, Parameters
 from .splines import BasisSpline, NaturalSpline
 from .staggered import STAGGERED, Staggered
-from .syntax import COMPARISONS, MEMBERSHIP, Call, Chain, Items, Name, Node, children, error_at, is_call, walk
-from .transforms import Centre, Impute, Polynomial, Scale, Transform
+from .syntax import (
+    COMPARISONS,
+    LOGIC,
+    MEMBERSHIP,
+    Call,
+    Chain,
+    Items,
+    Name,
+    Node,
+    children,
+    error_at,
+    is_call,
+    is_chain,
+    label_of,
+    outermost,
+    walk,
+)
+from .transforms import Centre, GroupMean, Impute, Polynomial, Scale, Transform
 from .values import FixedLabels, Value, WrongType, as_numbers, high
 
 Elementwise = Callable[[Array], Array]
@@ -30,6 +46,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "abs": np.abs,
     "sin": np.sin,
     "cos": np.cos,
+    "asinh": np.arcsinh,
 }
 DERIVATIVES: dict[str, Elementwise] = {
     "log": lambda x: 1 / x,
@@ -41,9 +58,11 @@ DERIVATIVES: dict[str, Elementwise] = {
     "abs": np.sign,
     "sin": np.cos,
     "cos": lambda x: -np.sin(x),
+    "asinh": lambda x: 1 / np.hypot(x, 1),
 }
 INVERSES: dict[str, Elementwise] = {"log": np.exp, "log2": np.exp2, "log10": lambda x: 10.0**x, "log1p": np.expm1}
 EXTREMES: dict[str, np.ufunc] = {"pmin": np.minimum, "pmax": np.maximum}
+ROUNDINGS = ("floor", "ceiling", "round")
 SHIFTS = ("lag", "lead", "diff")
 TRANSFORMS: dict[str, type[Transform]] = {
     "poly": Polynomial,
@@ -52,6 +71,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "center": Centre,
     "scale": Scale,
     "impute": Impute,
+    "mean": GroupMean,
     STAGGERED: Staggered,
 }
 
@@ -68,7 +88,8 @@ _CYCLES = {
 DATE_PARTS = ("year", *_CYCLES)
 _MOST_DAYS = 1e8  # that microseconds can hold
 
-_FUNCTIONS = ("I", *CATEGORIES, "cut", *TRANSFORMS, *ELEMENTWISE, *EXTREMES, *DATE_PARTS, *SHIFTS, "offset")
+_FUNCTIONS = ("I", *CATEGORIES, "cut", *TRANSFORMS, *ELEMENTWISE, *ROUNDINGS, *EXTREMES, *DATE_PARTS, *SHIFTS)
+_FUNCTIONS += ("ifelse", "is_missing", "matches", "offset")
 _BARE_DATE = re.compile(r"\d{4}( - |/)\d\d?\1\d\d?|\d\d?( - |/)\d\d?\2\d{4}")
 _LIST_PLACES = "A list can only follow 'in', as in g in ['a', 'b'], or be a parameter, as in cut(x, [0, 5, 10])."
 
@@ -80,6 +101,10 @@ _FOREIGN = {
     "relevel": "For another reference level, write C(g, ref='b').",
     "cbind": "It can only be the whole response, as in cbind(k, n - k) ~ x.",
     "sunab": "For treatment that starts at different times, write staggered(first_year, year).",
+    **dict.fromkeys(["is.na", "isna", "isnan", "missing"], "Write is_missing(x)."),
+    **dict.fromkeys(["where", "cond"], "Write ifelse(x > 0, a, b)."),
+    "ave": "Write mean(x, by=g).",
+    "starts_with": "Write matches('q*').",
     "ln": "The natural logarithm is log(x).",
     "s": "For a smooth curve, write a spline of a chosen size, as in ns(x, 5).",
     "Error": "There are no error strata. Add blocks as a term, or cluster on them.",
@@ -107,6 +132,53 @@ def is_learnt(node: Node) -> bool:
     except Misuse:
         return False
     return transform is not None and not transform.ready
+
+
+def decides_rows(node: Node, state: Container[str] = ()) -> bool:
+    """Whether an expression settles for itself in which rows it has a value, whatever its columns miss.
+
+    A test cannot do so while it has something to learn, since that is learnt from the rows that are used.
+    """
+    if is_chain(node, *LOGIC) or is_call(node, "ifelse"):
+        test = node.arguments[0] if isinstance(node, Call) else node
+        return not any(is_learnt(part) and str(part) not in state for part in walk(test))
+    return is_call(node, "cut", "impute", "is_missing", "mean", STAGGERED)
+
+
+def key_operands(node: Node) -> tuple[Node, ...]:
+    """The operands of which it matters only whether they are there, or which are equal."""
+    return children(node)[is_call(node, "mean") :] if is_call(node, "mean", "is_missing") else ()
+
+
+def own_columns(node: Node) -> list[str]:
+    """The columns that an expression reads in its own row. Those that `mean` averages serve only to learn it."""
+    if isinstance(node, Name):
+        return [node.name]
+    return [name for part in children(node)[is_call(node, "mean") :] for name in own_columns(part)]
+
+
+def predictors_in(node: Node) -> list[str]:
+    """What an expression can be varied by. A group's mean is a predictor of its own, as a column of them would be."""
+    parts = outermost(node, lambda part: is_call(part, "mean"))
+    return [label_of(part) for part in parts if own_columns(part)]
+
+
+def rounded(call: Call, x: Array) -> Array:
+    """One of the `ROUNDINGS`. As in R, `round` takes the nearer double, and between two as near the even digit."""
+    if call.function != "round":
+        return np.asarray(np.floor(x) if call.function == "floor" else np.ceil(x))
+    digits = _digits(call)
+    unit = 10.0 ** abs(digits)
+    scaled = x * unit if digits > 0 else x / unit
+    down, up = (whole / unit if digits > 0 else whole * unit for whole in (np.floor(scaled), np.ceil(scaled)))
+    nearer = np.where((x - down < up - x) | ((x - down == up - x) & (np.floor(scaled) % 2 == 0)), down, up)
+    has_no_more_digits = (digits > 0) & (digits + (np.frexp(x)[1] - 0.5) * math.log10(2) > 15)
+    return np.where(has_no_more_digits, x, nearer)
+
+
+def _digits(call: Call) -> int:
+    usage = "Write round(x), round(x, 2) for two decimals, or round(x, -1) for tens."
+    return Parameters(call, usage, by_position=("digits",)).count("digits", -22, 22) or 0
 
 
 def date_part(part: str, dates: Value) -> Array | FixedLabels:
@@ -143,7 +215,7 @@ def validate(text: str, expression: Node, whole_term: bool = False, in_formula: 
         raise error_at(text, expression.at, _LIST_PLACES)
     for node in walk(expression):
         if isinstance(node, Name) and node.name == ".":
-            raise error_at(text, node.at, "'.' stands for all other columns only as a term of its own.")
+            raise error_at(text, node.at, f"{node} stands for several columns only among the terms, as in y ~ {node}.")
         if in_formula and is_call(node, "row"):
             raise error_at(text, node.at, f"row() can be used only in {option('subset')}.")
         if isinstance(node, Chain):
@@ -176,7 +248,7 @@ def _check_chain(text: str, chain: Chain) -> None:
 
 def _check_call(call: Call, whole_term: bool) -> None:
     name = call.function
-    if name not in ("", "+", "-", "!", "row", *_FUNCTIONS):
+    if name not in ("", "+", "-", "!", "row", "NA", *_FUNCTIONS):
         if advice := _FOREIGN.get("l" if name.endswith(".shift") else name):
             raise Misuse(f"There is no function {name!r}. {advice}")
         known = listed(_FUNCTIONS, len(_FUNCTIONS))
@@ -187,23 +259,22 @@ def _check_call(call: Call, whole_term: bool) -> None:
         raise Misuse("impute() has to be a term of its own. Put it outermost, as in impute(log(x)).")
     if (name in ("offset", STAGGERED, *CATEGORIES) or is_basis(call)) and not whole_term:
         raise Misuse(f"{name}() has to be a term of its own, on the right of '~'.")
-    if any(isinstance(value, Items) for value in (call.arguments if name in EXTREMES else call.arguments[:1])):
+    values = children(call) if name in ("ifelse", "mean", *EXTREMES) else call.arguments[:1]
+    if any(isinstance(value, Items) for value in values):
         raise Misuse(_LIST_PLACES)
+    for part in walk(call) if name in ("cut", "ifelse", "is_missing", "mean") else ():
+        if is_learnt(part) and (name == "cut" or not is_call(part, "mean")):
+            raise Misuse(f"{name}() decides which rows are used, so it cannot take {part}, which is learnt from those.")
     if name in TRANSFORMS:
         transform_of(call)
     elif name in CATEGORIES:
         LevelOrder.of(call)
     elif name == "cut":
-        _check_cut(call)
+        Bins.of(call)
+    elif name == "round":
+        _digits(call)
     else:
         _check_values(call)
-
-
-def _check_cut(call: Call) -> None:
-    Bins.of(call)
-    for part in walk(call):
-        if is_learnt(part):
-            raise Misuse(f"cut() decides which rows are used, so it cannot take {part}, which is learnt from those.")
 
 
 def _check_values(call: Call) -> None:
@@ -214,8 +285,11 @@ def _check_values(call: Call) -> None:
     if name in EXTREMES:
         if len(call.arguments) < 2:
             raise Misuse(f"{name}() takes two values or more, as in {name}(x, 0).")
-    elif name == "row":
+    elif name == "ifelse":
+        if len(call.arguments) != 3:
+            raise Misuse("ifelse() takes a test and two values, as in ifelse(x > 0, a, b).")
+    elif name in ("row", "NA"):
         if call.arguments:
-            raise Misuse("row() takes no value.")
+            raise Misuse(f"{name}() takes no value.")
     elif len(call.arguments) != 1:
         raise Misuse(f"{name}() takes one value.")

@@ -19,8 +19,8 @@ from .coding import Term, TermColumns
 from .design import Design
 from .evaluate import Evaluator
 from .frame import Frame
-from .functions import is_basis
-from .syntax import Call, Name, Node, is_call, names_in
+from .functions import is_basis, own_columns
+from .syntax import Call, Name, Node, is_call
 
 Record = Mapping[str, object]
 
@@ -92,7 +92,7 @@ class RecordReader:
         return columns
 
     def _reads(self, node: Node) -> list[str]:
-        return [name for name in dict.fromkeys(names_in(node)) if name in self.design.roles]
+        return [name for name in dict.fromkeys(own_columns(node)) if name in self.design.roles]
 
     def _read(self, record: Record) -> Row:
         design = self.design
@@ -155,7 +155,7 @@ class RecordReader:
 
     def _read_code(self, label: str, *values: Hashable) -> int:
         design = self.design
-        required = not is_call(design.formula.variables[label], "impute")
+        required = not is_call(design.formula.variables[label], "impute", "is_missing")
         columns = {name: self._column(name, value, required) for name, value in zip(self._categories[label], values)}
         code = int(design.codes(Evaluator(Frame(Batch(columns, 1)), design.state), label, strict=False)[0])
         if code < 0:

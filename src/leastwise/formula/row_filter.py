@@ -1,7 +1,6 @@
 """Leaving out the rows that a subset rejects, or in which an expression has no value."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +13,8 @@ from ..numerics.types import Array
 from .design import Design
 from .evaluate import FALSE, UNKNOWN, Evaluator
 from .frame import Frame, shown
-from .functions import is_learnt
-from .staggered import STAGGERED
-from .syntax import LOGIC, Call, Chain, Name, Node, children, is_call, names_in, walk
+from .functions import decides_rows, own_columns
+from .syntax import Call, Name, Node, is_call, names_in, outermost, walk
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,31 +26,32 @@ class RowFilter:
 
     design: Design
     subset: Node | None
+    weights: Node | None  # if they are an expression
     response: bool  # whether that is read, with the instruments
     refuses_outside: bool  # whether a value outside the edges of cut() is an error, or is missing
     required: tuple[str, ...]  # the columns that every row needs for another reason, such as weights
 
     @lazy
-    def _expressions(self) -> tuple[Node, ...]:
+    def _parts(self) -> list[Node]:
+        """The outermost expressions that settle in which rows they have a value, and the columns outside any."""
         formula = self.design.formula
-        if self.response:
-            return formula.nodes
-        return (*formula.term_variables.values(), *formula.offsets, *formula.factor_nodes)
+        nodes = formula.nodes if self.response else formula.predictor_nodes
+        return [part for node in (*nodes, self.weights) if node for part in outermost(node, decides_rows)]
 
     @lazy
     def _deciding(self) -> list[Node]:
-        """The outermost parts of the formula that settle for themselves in which rows they have a value."""
-        return [part for part in _outermost(self._expressions) if not isinstance(part, Name)]
+        return [part for part in self._parts if not isinstance(part, Name)]
 
     @lazy
     def optional(self) -> frozenset[str]:
-        """The columns that are read only by imputes, and by conditions, which may be settled without them."""
+        """The columns that are read only by expressions that may have a value without them."""
         conditions = [node for node in self._deciding if not is_call(node, "cut")]
         if not (conditions or self.subset):
             return frozenset()
         read = {name for node in (*conditions, self.subset) if node for name in names_in(node)}
-        others = (part for part in _outermost(self._expressions) if part not in conditions)
-        return frozenset(read.difference(self.required, *map(names_in, others)))
+        others = (part for part in self._parts if part not in conditions)
+        groups = (own_columns(node) for node in conditions if is_call(node, "mean"))
+        return frozenset(read.difference(self.required, *map(names_in, others), *groups))
 
     def apply_subset(self, frame: Frame) -> None:
         for name in frame.columns.keys() & self.design.untyped:
@@ -68,6 +67,8 @@ class RowFilter:
 
     def drop_undefined(self, frame: Frame) -> None:
         for node in self._deciding:
+            if any(name in self.design.roles and name not in frame.columns for name in own_columns(node)):
+                continue  # only the keys are being read
             evaluator = Evaluator(frame, self.design.state)
             missing = evaluator.missing(node)
             if self.refuses_outside and (missing.any() or is_call(node, "impute")):
@@ -75,17 +76,6 @@ class RowFilter:
                     _refuse_outside(evaluator if is_call(node, "impute") else evaluator.on(missing, cut), cut)
             if missing.any():
                 frame.drop(missing, "missing", _causes(frame, node, missing))
-
-
-def _outermost(nodes: Iterable[Node]) -> Iterator[Node]:
-    """Joined conditions, cuts and imputes, and the columns outside any. What is learnt cannot decide on rows."""
-    for node in nodes:
-        decides = is_call(node, "cut") or (isinstance(node, Chain) and node.operator in LOGIC)
-        is_learning = any(map(is_learnt, walk(node)))
-        if isinstance(node, Name) or is_call(node, "impute", STAGGERED) or (decides and not is_learning):
-            yield node
-        else:
-            yield from _outermost(children(node))
 
 
 def _refuse_outside(evaluator: Evaluator, cut: Call) -> None:

@@ -17,7 +17,7 @@ from ..numerics.types import Array
 from .parameters import Misuse
 from .syntax import Call, Items
 from .transforms import Learning, Transform
-from .values import Arithmetic, FixedLabels
+from .values import FixedLabels
 
 STAGGERED = "staggered"
 _MOST_CELLS = 50_000
@@ -170,12 +170,6 @@ class Staggered(Transform):
         of_treated = np.where(period < 0, -1, self._table[1][cohort, period])
         codes = np.where(cohort < 0, of_control, of_treated)
         return FixedLabels(codes, ("reference", *self.cells.values()), declared=True)
-
-    def apply(self, x: Array, arithmetic: Arithmetic) -> list[Array]:
-        raise NotImplementedError  # it gives `labels`, and no numbers
-
-    def derivative(self, x: Array) -> list[Array]:
-        raise NotImplementedError
 
     @property
     def notes(self) -> list[Note]:

@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
 from ..core.errors import FormulaError
+from ..data.columns import fold
 
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 50
@@ -50,6 +52,19 @@ class Name:
 
     def __str__(self) -> str:
         return self.name if _PLAIN_NAME.fullmatch(self.name) else f"`{self.name}`"
+
+
+@dataclass(frozen=True)
+class Pattern(Name):
+    """`matches("q*")`. It is named ".", for which it stands in, but keeps only the columns that it matches."""
+
+    pattern: str = ""
+
+    def __str__(self) -> str:
+        return f"matches({self.pattern!r})"
+
+    def matches(self, column: str) -> bool:
+        return fnmatchcase(fold(column), fold(self.pattern))
 
 
 @dataclass(frozen=True)
@@ -114,15 +129,23 @@ Node: TypeAlias = Name | Constant | Items | Call | Chain
 
 
 def children(node: Node) -> tuple[Node, ...]:
+    """A node's operands. A call's options are constants, but for the columns of `by=a:b`."""
     if isinstance(node, Chain):
         return (node.first, *(operand for _, operand, _ in node.rest))
-    return node.arguments if isinstance(node, Call) else ()
+    if not isinstance(node, Call):
+        return ()
+    if not node.options or (by := dict(node.options).get("by")) is None:
+        return node.arguments
+    return node.arguments + (children(by) if is_chain(by, ":") else (by,))
 
 
 def map_children(node: Node, change: Callable[[Node], Node]) -> Node:
     if isinstance(node, Chain):
         return Chain(change(node.first), tuple((mark, change(operand), at) for mark, operand, at in node.rest))
-    return replace(node, arguments=tuple(map(change, node.arguments))) if isinstance(node, Call) else node
+    if not isinstance(node, Call):
+        return node
+    options = tuple((key, change(value) if key == "by" else value) for key, value in node.options)
+    return replace(node, arguments=tuple(map(change, node.arguments)), options=options)
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -130,6 +153,15 @@ def walk(node: Node) -> Iterator[Node]:
     for child in children(node):
         yield from walk(child)
     yield node
+
+
+def outermost(node: Node, wanted: Callable[[Node], bool]) -> Iterator[Node]:
+    """The wanted parts of an expression that lie within no other, and the columns outside them."""
+    if isinstance(node, Name) or wanted(node):
+        yield node
+    else:
+        for child in children(node):
+            yield from outermost(child, wanted)
 
 
 def names_in(node: Node) -> list[str]:
@@ -145,6 +177,10 @@ def label_of(node: Node) -> str:
 
 def is_call(node: Node, *functions: str) -> bool:
     return isinstance(node, Call) and node.function in functions
+
+
+def is_chain(node: Node, *operators: str) -> bool:
+    return isinstance(node, Chain) and node.operator in operators
 
 
 def constant(node: Node | None) -> Scalar | None:
@@ -276,7 +312,7 @@ class Parser:
             return Constant(int(text), at)
         return Constant(value, at)
 
-    def _call(self, function: str, at: int) -> Call:
+    def _call(self, function: str, at: int) -> Node:
         arguments: list[Node] = []
         options: list[tuple[str, Node]] = []
         while not self.accept(")"):
@@ -286,8 +322,14 @@ class Parser:
                 key = self._peek().text
                 self._next += 2
                 options.append((key, self.expression()))
+            elif function == "ifelse" and self._peek()[:2] == ("name", "NA") and self._peek(1).text in ",)":
+                arguments.append(Call("NA", (), (), self._atom().at, spelling="NA"))
             else:
                 arguments.append(self.expression())
+        if function == "matches":
+            if len(arguments) != 1 or options or not isinstance(pattern := constant(arguments[0]), str):
+                raise error_at(self.text, at, "matches() takes one pattern in quotes, as in matches('q*').")
+            return Pattern(".", at, pattern)
         return Call(function, tuple(arguments), tuple(options), at)
 
     def _items(self, closing: str, at: int) -> Items:

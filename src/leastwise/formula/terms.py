@@ -10,8 +10,8 @@ from ..core.front import options, quoted
 from ..core.lazy import lazy
 from ..data.columns import Role, fold
 from .categories import CATEGORIES, LevelOrder, without_category, without_impute
-from .expansion import Expansion, Sides, TermLabels, numbered, split
-from .functions import transform_of, validate
+from .expansion import Expansion, Sides, TermLabels, numbered, patterns_in, split
+from .functions import key_operands, own_columns, transform_of, validate
 from .random_terms import RandomTerm, random_terms
 from .special_terms import (
     TWO_STAGES,
@@ -48,7 +48,7 @@ class Formula:
     terms: tuple[TermLabels, ...]  # the exogenous ones, and then the endogenous
     offsets: tuple[Offset, ...] = ()
     intercept: bool = True  # absorbed factors take its place
-    dot: tuple[str, ...] = ()  # the columns that "." stands for
+    dot: tuple[str, ...] = ()  # the columns that "." and patterns stand for
     absorbed: tuple[AbsorbedFactor, ...] = ()
     instruments: Instruments = field(default_factory=Instruments)
     random: tuple[RandomTerm, ...] = ()
@@ -97,14 +97,19 @@ class Formula:
         return (self.response, *self.variables.values(), *self.offsets, *self.factor_nodes)
 
     @lazy
+    def predictor_nodes(self) -> tuple[Node, ...]:
+        """The expressions that a prediction needs."""
+        return (*self.term_variables.values(), *self.offsets, *self.factor_nodes)
+
+    @lazy
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction needs. A shifted one goes by its derived name, here and below."""
-        return _columns_of((*self.term_variables.values(), *self.offsets, *self.factor_nodes))
+        return tuple(dict.fromkeys(name for node in self.predictor_nodes for name in own_columns(node)))
 
     @lazy
     def observed(self) -> tuple[str, ...]:
-        """The columns that a fit needs besides: those of the response and of the instruments."""
-        return _columns_of((self.response, *self.instrument_variables.values()))
+        """The columns that a fit needs besides: those of the response, of the instruments, and that `mean` averages."""
+        return _columns_of((self.response, *self.instrument_variables.values(), *self.means))
 
     @lazy
     def side_columns(self) -> tuple[str, ...]:
@@ -114,18 +119,16 @@ class Formula:
 
     @lazy
     def roles(self) -> dict[str, Role]:
-        """How to ask for each column. One that appears only as C(column), or only absorbed, need not be numbers."""
-        keys = {id(node) for node in self.factor_nodes}
+        """How to ask for each column. One that is only a category, a group or tested for gaps need not be numbers."""
+        keys = {id(without_category(node)) for node in self.factor_nodes}
+        keys.update(id(part) for node in self.nodes for call in walk(node) for part in key_operands(call))
         roles: dict[str, Role] = {}
         for node in self.nodes:
-            role: Role = "auto"
             inner = without_impute(node)
-            if isinstance(without_category(node), Name) and id(node) in keys:
-                role = "key"
-            elif is_call(inner, *CATEGORIES) and isinstance(without_category(inner), Name):
-                role = "label"
-            for name in names_in(node):
-                roles[name] = max(role, roles.get(name, role), key=("key", "label", "auto").index)
+            is_label = is_call(inner, *CATEGORIES) and isinstance(without_category(inner), Name)
+            for part in (part for part in walk(node) if isinstance(part, Name)):
+                role: Role = "key" if id(part) in keys else "label" if is_label else "auto"
+                roles[part.name] = max(role, roles.get(part.name, role), key=("key", "label", "auto").index)
         return roles
 
     @lazy
@@ -141,6 +144,10 @@ class Formula:
         """The transforms by their calls' text, with only the parameters that those write out."""
         parts = (part for node in self.nodes for part in walk(node))
         return {str(part): transform for part in parts if (transform := transform_of(part))}
+
+    @lazy
+    def means(self) -> tuple[Call, ...]:
+        return tuple(transform.call for transform in self.transforms.values() if transform.call.function == "mean")
 
     @property
     def learnt(self) -> tuple[str, ...]:
@@ -212,7 +219,7 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
     if after_bar:
         dot = tuple(name for name in dot if fold(name) not in after_bar)
     response = _response(text, sides.response)
-    expansion = Expansion(text, dot, _named_like_expressions(sides, dot))
+    expansion = Expansion(text, dot, _named_like_expressions(sides, dot), taken=patterns_in(sides.after_bar))
     terms, offsets = _without_offsets(expansion, expansion.expand(declare_shifts(text, sides.terms, among_terms=True)))
     endogenous = _second_part(expansion, sides.endogenous)
     instruments = _second_part(expansion, sides.instruments)
@@ -230,7 +237,7 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
         terms=(*terms, *endogenous),
         offsets=offsets,
         intercept=expansion.intercept and not absorbed,
-        dot=dot,
+        dot=tuple(name for name in dot if name in expansion.matched),
         absorbed=absorbed,
         instruments=Instruments(endogenous, instruments),
         random=random,
@@ -362,7 +369,7 @@ def _second_part(expansion: Expansion, part: Node | None) -> tuple[TermLabels, .
     if part is None:
         return ()
     text = expansion.text
-    if "." in names_in(part):
+    if any(type(node) is Name and node.name == "." for node in walk(part)):
         raise error_at(text, part.at, "'.' can stand only before the first '|'. Name these columns.")
     intercept = expansion.intercept
     terms, offsets = _without_offsets(expansion, expansion.expand(declare_shifts(text, part, among_terms=True)))

@@ -1,12 +1,13 @@
 """Functions of one variable whose parameters are learnt from the training rows, or written out.
 
-Here are `center`, `scale`, `impute` and `poly`. Splines have a file of their own.
+Here are `center`, `scale`, `impute`, `mean` and `poly`. Splines have a file of their own.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,10 +16,11 @@ from ..core.errors import DataError
 from ..core.schema import require
 from ..numerics.block import Block
 from ..numerics.factor import factorise
+from ..numerics.keyed_sums import KeyedSums
 from ..numerics.moments import LARGEST, Moments
 from ..numerics.types import Array
 from .parameters import Misuse, Parameters
-from .syntax import Call, Node
+from .syntax import Call, Node, children, names_in
 from .values import Arithmetic, high
 
 T = TypeVar("T")
@@ -68,13 +70,13 @@ class Transform(ABC):
     def learn(self, first: Array) -> Learning[Self]:
         """Learn the parameters, in passes that all transforms share. `first` holds some of the first rows' values."""
 
-    @abstractmethod
     def apply(self, x: Array, arithmetic: Arithmetic) -> list[Array]:
-        """The columns for some values. Both may be double-double."""
+        """The columns for some values. Both may be double-double. Only a transform of one number has this."""
+        raise NotImplementedError
 
-    @abstractmethod
     def derivative(self, x: Array) -> list[Array]:
-        """The derivative of each column with respect to `x`."""
+        """The derivative of each of those columns with respect to `x`."""
+        raise NotImplementedError
 
     @abstractmethod
     def to_numbers(self) -> tuple[float, ...]:
@@ -236,6 +238,66 @@ class Impute(Transform):
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
         require(len(numbers) == 2 and numbers[1] in (0, 1), f"the state of {self.call} is wrong")
         return replace(self, mean=numbers[0], has_indicator=bool(numbers[1]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupMean(Transform):
+    """The weighted mean of x over the training rows that have it: in a row's group, or in all.
+
+    It learns from records of x and its group's fingerprint. New rows need only the group.
+    """
+
+    groups: Array = field(default_factory=partial(np.empty, 0, np.int64), compare=False)  # sorted
+    means: Array = field(default_factory=partial(np.empty, 0), compare=False)
+    overall: float = math.nan
+    unseen: float = math.nan  # what any other group gets
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        usage = "Write mean(x), mean(x, by=g) or mean(x, by=a:b), with no quotes."
+        Parameters(call, usage, by_name=("by",))
+        if not all(map(names_in, children(call))):
+            raise Misuse(usage)
+        return cls(call=call)
+
+    @property
+    def ready(self) -> bool:
+        return not math.isnan(self.overall)
+
+    def learn(self, first: Array) -> Learning[Self]:
+        """A second pass takes out the rounding of the first, so that a group of equal values has exactly that mean."""
+        learnt = replace(self, unseen=0.0)
+        for _ in range(2):
+            sums: KeyedSums | None = yield learnt._deviations
+            if sums is None:
+                raise DataError(f"{self.call} is undefined: {self.call.arguments[0]} is missing in every row used.")
+            groups, (mass, deviations) = sums.totals()
+            learnt = replace(learnt, groups=groups, means=learnt.of_groups(groups) + deviations / mass)
+        return replace(learnt, overall=float(np.average(learnt.means, weights=mass)), unseen=math.nan)
+
+    def _deviations(self, rows: Array, mass: Array | None) -> KeyedSums | None:
+        present = ~np.isnan(rows["x"])
+        groups = rows["group"][present]
+        mass = np.ones(len(groups)) if mass is None else mass[present]
+        deviations = rows["x"][present] - self.of_groups(groups)
+        return KeyedSums.of(groups, np.array([mass, mass * deviations])) if len(groups) else None
+
+    def of_groups(self, groups: Array) -> Array:
+        if not len(self.groups):
+            return np.full(len(groups), self.unseen)
+        index = np.searchsorted(self.groups, groups).clip(max=len(self.groups) - 1)
+        return np.where(self.groups[index] == groups, self.means[index], self.unseen)
+
+    def to_numbers(self) -> tuple[float, ...]:
+        """A fingerprint is saved in two halves, since a double cannot hold all of it."""
+        return self.overall, *np.c_[self.groups >> 32, self.groups & 0xFFFFFFFF, self.means].ravel().tolist()
+
+    def with_numbers(self, numbers: tuple[float, ...]) -> Self:
+        wrong = f"the state of {self.call} is wrong"
+        require(len(numbers) % 3 == 1 and all(abs(half) < 2**32 for half in numbers[1::3] + numbers[2::3]), wrong)
+        groups = np.array(numbers[1::3], np.int64) << 32 | np.array(numbers[2::3], np.int64)
+        require(bool((groups[1:] > groups[:-1]).all()), wrong)
+        return replace(self, overall=numbers[0], groups=groups, means=np.array(numbers[3::3]))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,9 @@ from ..dataset.first_design import new_dataset
 from ..dataset.opening import NewData, open_new_rows, open_observed_rows
 from ..dataset.options import Arrays, ColumnOption, RowOptions, row_options
 from ..formula.design import CLASSES
+from ..formula.functions import decides_rows, is_learnt
+from ..formula.special_terms import Shifted
+from ..formula.syntax import LOGIC, Name, is_call, is_chain, outermost, walk
 from ..formula.terms import parse_formula
 from ..inference.cluster_leverage import MappedRows
 from ..inference.solution import Solution
@@ -80,8 +83,23 @@ def rows_for_formula(rows: Dataset, text: str) -> Dataset:
     rows.reduce(lambda block: block.size)  # a pass, to see that they have not changed
     formula = parse_formula(text)
     options = rows.options
-    unused = (name for name in rows.reader.needs if name not in (*formula.roles, *options.roles))
-    options = replace(options, required=(*options.required, *unused))
+    own, former = (
+        {str(part): part for node in each.nodes for part in outermost(node, decides_rows) if not isinstance(part, Name)}
+        for each in (formula, rows.design.formula)
+    )
+    settled = {*options.roles, *rows.reader.optional, *(() if own else formula.roles)}
+    options = replace(
+        options, required=(*options.required, *(name for name in rows.reader.needs if name not in settled))
+    )
+    for spelling, part in former.items():  # a test that is no longer a term still leaves out its rows
+        is_test = is_call(part, "ifelse") or is_chain(part, *LOGIC)
+        if (
+            is_test
+            and spelling not in own
+            and not any(is_learnt(one) or isinstance(one, Shifted) for one in walk(part))
+        ):
+            earlier = f"({options.subset}) & " if options.subset else ""
+            options = replace(options, subset=f"{earlier}!is_missing({spelling})")
     dataset = new_dataset(formula, options, rows.source, classes=CLASSES in rows.design.levels)
     return dataset.with_design(replace(dataset.design, target=rows.design.target))
 

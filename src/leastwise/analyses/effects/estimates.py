@@ -43,6 +43,7 @@ class Family:
     contrasts: Contrasts
     labels: Sequence[Mapping[str, Value]]  # for each contrast
     compared: tuple[str, ...] = ()  # the labels that differ within a group; the others tell the groups apart
+    groups_of_rows: tuple[str, ...] = ()  # the labels that say which rows a slope is averaged over
     level: float
     details: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()

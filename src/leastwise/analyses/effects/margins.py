@@ -6,9 +6,10 @@ share it. A model without any reads no rows. Arrays of model columns are transpo
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -16,8 +17,10 @@ import numpy as np
 from ...core.errors import DataError, OptionError, listed
 from ...core.front import option
 from ...core.lazy import lazy
-from ...data.columns import Column, Labels
+from ...data.columns import Column, Labels, RowIndex, as_labels, is_missing
+from ...data.keys import Distinct, joint_fingerprints
 from ...dataset.opening import NewData
+from ...formula.categories import with_missing_level
 from ...formula.coding import Part
 from ...formula.derivative import variable_derivative
 from ...formula.design import Design
@@ -33,10 +36,11 @@ from ...model.link import Link
 from ...model.rows import training_rows
 from ...numerics.block import Block
 from ...numerics.types import Array
-from .predictors import Grid, Predictors, require_small
+from .predictors import Grid, Predictors, Value, require_small
 
 T = TypeVar("T")
 _LARGEST_COLUMN = 1e150  # its square has to be a double
+_MOST_GROUPS = 1_000
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,13 @@ class Cases:
         first = np.zeros(self.frame.size, int)
         return piece.evaluate(self.design, _with_columns(self.frame, {name: setting[name][first] for name in changed}))
 
+    def levels(self, name: str, label: str) -> Labels:
+        """Each row's level of the category that has this label in the design, or else its value in a column."""
+        if label in self.design.levels:
+            codes = self.design.codes(Evaluator(self.frame, self.design.state), label)
+            return Labels(codes, tuple(self.design.levels[label]), declared=True)
+        return with_missing_level(as_labels(self.frame.columns[name]))
+
     def sums(self, average: Average) -> Array:
         return np.array([self._sum(average.pieces, setting) for setting in _settings(average.grid)])
 
@@ -250,19 +261,23 @@ class Observed:
     def total(self) -> float:
         return self.model.solution.profile.weight
 
-    def reduce(self, summarise: Callable[[Cases], T]) -> T:
-        """One pass, which fails if the rows are not those that were fitted."""
+    def reduce(self, summarise: Callable[[Cases], T], keys: Sequence[str] = ()) -> T:
+        """One pass, which also reads some `keys`, and fails if the rows are not those that were fitted."""
         design = self.model.design  # the closure goes to the workers, and must not take the rows with it
         derived = [name for name in self.categories if name not in design.roles]
 
         def summarise_rows(frame: Frame, block: Block) -> T:
-            evaluator = Evaluator(frame, design.state)
-            columns = {name: Labels(design.codes(evaluator, name), tuple(design.levels[name])) for name in derived}
+            columns = {name: Cases(design, frame).levels(name, name) for name in derived}
             if design.matrix_width is not None:
                 columns.update(zip(design.names[1:], block.dense_panels[0].T))
             return summarise(Cases(design, _with_columns(frame, columns), block))
 
-        return training_rows(self.model, self.data).reduce_frames(summarise_rows)
+        rows = training_rows(self.model, self.data)
+        known = {*rows.reader.needs, *design.levels, *design.names}
+        if new := tuple(name for name in keys if name not in known):
+            options = replace(rows.options, required=(*rows.options.required, *new))
+            rows = rows.with_reader(replace(rows.reader, options=options, added_keys=(*rows.reader.added_keys, *new)))
+        return rows.reduce_frames(summarise_rows)
 
 
 @dataclass(frozen=True)
@@ -272,6 +287,7 @@ class Margin:
     products: Sequence[Product]
     grid: Grid
     is_slope: bool = False  # whether the products are a derivative
+    needs: str | None = None  # a column without which a row is left out of the average
 
 
 def margin_contrasts(design: Design, margins: Sequence[Margin], population: Population) -> list[Contrasts]:
@@ -322,61 +338,85 @@ def _contrasts(design: Design, grid: Grid, splits: Sequence[_Split], averages: M
     return Contrasts(columns.T)
 
 
-def linearised_contrasts(
-    rows: Observed, prediction: Sequence[Product], margins: Sequence[Margin], link: Link
-) -> list[Contrasts]:
-    """Margins through a link that is not linear, all from one pass. `prediction` holds the whole model's products.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowByRow:
+    """Margins that are averaged row by row: through a link that is not linear, or over some of the rows.
 
     Each is replaced by its tangent at the estimates: a contrast with the same value, whose variance is that of the
-    delta method. With absorbed effects each row goes on, as `with_errors_of_effects` takes it.
+    delta method. With absorbed effects under a link each row goes on, as `with_errors_of_effects` takes it.
     """
-    model = rows.model
-    require_small(sum(margin.grid.size for margin in margins), model.design.width)
-    response = _Response(prediction=prediction, solution=model.solution, link=link)
 
-    def summarise(cases: Cases) -> tuple[Array, ...]:
-        return tuple(response.tangents(cases, margin) for margin in margins)
-
-    return [Contrasts(sums / rows.total) for sums in rows.reduce(summarise)]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Response:
-    """The link applied to the linear predictor."""
-
-    prediction: Sequence[Product]
+    prediction: Sequence[Product]  # the whole model's products
     solution: Solution
     link: Link
+    by: Mapping[str, str]  # the columns that group the rows, each with its label in the design if it is a category
+
+    def contrasts(self, rows: Observed, margins: Sequence[Margin]) -> tuple[list[Contrasts], list[dict[str, Value]]]:
+        """For each margin, a contrast for each group at each point, all from one pass; and the groups' labels."""
+        require_small(sum(margin.grid.size for margin in margins), rows.model.design.width)
+        distinct, sums = rows.reduce(partial(self._sums, margins), keys=list(self.by))
+        keys, labels = [0], [{}]
+        if distinct:
+            book = distinct.codebook()
+            keys = book.fingerprints.tolist()
+            labels = [dict(zip(self.by, values)) for values in zip(*book.values)]
+        _require_few(self.by, len(keys))
+        by_margin = (np.stack(by_group, axis=1) for by_group in zip(*(sums[key] for key in keys)))
+        with np.errstate(invalid="ignore"):  # a group may have no row with a value
+            return [Contrasts(np.vstack(one[..., 1:] / one[..., :1])) for one in by_margin], labels
+
+    def _sums(self, margins: Sequence[Margin], cases: Cases) -> tuple[Distinct | None, dict[int, tuple[Array, ...]]]:
+        """By each group's fingerprint, for each margin and point: the group's mass, and then its summed tangent."""
+        columns = [cases.levels(name, label) for name, label in self.by.items()]
+        groups: dict[int, RowIndex] = {0: slice(None)}
+        if columns:
+            keys = joint_fingerprints(columns)
+            distinct = np.unique(keys).tolist()
+            _require_few(self.by, len(distinct))
+            groups = {key: np.flatnonzero(keys == key) for key in distinct}
+        sums = [
+            np.stack([self._tangents(cases, margin, point, groups.values()) for point in _settings(margin.grid)], 1)
+            for margin in margins
+        ]
+        return Distinct.of(columns) if columns else None, dict(zip(groups, zip(*sums)))
 
     @lazy
     def coef(self) -> Array:
         """The coefficients and then 1, for an offset."""
         return np.append(self.solution.coef[0], 1.0)
 
-    def tangents(self, cases: Cases, margin: Margin) -> Array:
-        derivative = margin.products if margin.is_slope else None
-        return np.array([self._tangent(cases, setting, derivative) for setting in _settings(margin.grid)])
-
-    def _tangent(self, cases: Cases, setting: Mapping[str, Column], derivative: Sequence[Product] | None) -> Array:
-        """The tangent to the summed response or, given the columns' derivative, to its summed slope."""
-        columns = self._columns(cases, setting, self.prediction)
+    def _tangents(
+        self, cases: Cases, margin: Margin, setting: Mapping[str, Column], groups: Iterable[RowIndex]
+    ) -> list[Array]:
+        """For each group its mass, and the tangent to its summed response or slope."""
         assert cases.block
+        mass = cases.block.masses
+        if margin.needs and margin.needs not in setting:
+            mass = mass * ~is_missing(cases.frame.columns[margin.needs])
+        own = self._columns(cases, setting, margin.products) if margin.is_slope or self.link.is_linear else None
+        if own is not None and self.link.is_linear:
+            return [np.r_[mass[rows].sum(), own[:, rows] @ mass[rows]] for rows in groups]
+        columns = self._columns(cases, setting, self.prediction)
         eta = self._linear_predictor(cases.block, columns)
-        mass = np.ones(len(eta)) if cases.mass is None else cases.mass
         slopes = self.link.slope(eta) * mass
-        if derivative is None:
-            value = self.link.mean(eta) @ mass
+        if own is None:
+            values = self.link.mean(eta) * mass
             by_eta = slopes
-            gradient = columns @ by_eta
         else:
-            rates = self._columns(cases, setting, derivative)
-            eta_slopes = self.coef @ rates
-            value = slopes @ eta_slopes
+            eta_slopes = self.coef @ own
+            values = slopes * eta_slopes
             by_eta = self.link.curvature(eta) * mass * eta_slopes
-            gradient = columns @ by_eta + rates @ slopes
         state = self.solution.state
-        by_effect = sums_by_level(state, cases.block, by_eta) if state.absorbed_parameters else np.empty(0)
-        return np.r_[gradient[:-1], value - gradient[:-1] @ self.coef[:-1], by_effect]
+        tangents = []
+        for rows in groups:
+            gradient = (columns[:, rows] @ by_eta[rows] + (0.0 if own is None else own[:, rows] @ slopes[rows]))[:-1]
+            tangent = np.r_[mass[rows].sum(), gradient, values[rows].sum() - gradient @ self.coef[:-1]]
+            if state.absorbed_parameters:
+                within = np.zeros(len(eta))
+                within[rows] = by_eta[rows]
+                tangent = np.r_[tangent, sums_by_level(state, cases.block, within)]
+            tangents.append(tangent)
+        return tangents
 
     def _linear_predictor(self, block: Block, columns: Array) -> Array:
         """With each row's absorbed effects. A separated row stays so, unless the setting moves it back."""
@@ -395,3 +435,10 @@ class _Response:
             factors = [cases.evaluate(piece, setting) for piece in product.pieces]
             columns[product.slots.start : product.slots.stop] += crossed(factors, cases.frame.size)
         return columns
+
+
+def _require_few(by: Iterable[str], groups: int) -> None:
+    if groups > _MOST_GROUPS:
+        raise OptionError(
+            f"{listed(by)} makes over {_MOST_GROUPS:,} groups. For slopes along a number, use {option('at')}."
+        )

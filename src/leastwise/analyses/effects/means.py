@@ -12,7 +12,8 @@ from ...core.notation import number
 from ...data.columns import Dates, Labels, as_floats
 from ...dataset.opening import NewData
 from ...formula.design import Design
-from ...formula.syntax import names_in
+from ...formula.evaluate import Evaluator
+from ...formula.syntax import Name, names_in
 from ...inference.contrasts import Contrasts
 from ...model.fitted import FittedModel
 from ...model.link import IDENTITY, Link
@@ -57,6 +58,10 @@ class Covariate:
         two_valued = profile.squares[column] > (1 - 1e-12) * widest > 0
         return Covariate(mean=mean, low=low, high=high, two_valued=two_valued, is_date=is_date)
 
+    @property
+    def is_indicator(self) -> bool:
+        return self.two_valued and (self.low, self.high) == (0, 1)
+
     def shown(self, value: float) -> str:
         """A date is given to the minute, in UTC."""
         if not self.is_date:
@@ -85,7 +90,7 @@ def covariates(model: FittedModel, names: Sequence[str], data: NewData | None) -
 
 def _summary(cases: Cases, name: str) -> tuple[Moments | None, int]:
     """The moments of the rows that have a value, which under impute() are not all, and how many of them are dates."""
-    column = cases.frame.columns[name]
+    column = Evaluator(cases.frame, cases.design.state).column(Name(name))
     values = as_floats(column)
     present = ~np.isnan(values)
     if not present.any():
@@ -125,8 +130,9 @@ def extrapolation(model: FittedModel, axes: Sequence[Axis], known: dict[str, Cov
 
 
 def _own_columns(design: Design) -> dict[str, int]:
-    """The columns of the data that are terms as they stand, with their indices in a block."""
-    return {term.name: slots[0] - 1 for term, slots in design.slots if term.reads == {design.names[slots[0]]}}
+    """The predictors that are terms as they stand, with their indices in a block."""
+    own = {term.name: slots[0] - 1 for term, slots in design.slots if term.reads == {design.names[slots[0]]}}
+    return own | {name: design.names.index(name) - 1 for name in map(str, design.formula.means) if name in design.names}
 
 
 @dataclass(frozen=True, eq=False)

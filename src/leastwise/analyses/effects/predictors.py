@@ -18,9 +18,9 @@ from ...data.columns import Batch, Column, Dates, Labels, number_label
 from ...formula.categories import LevelOrder, without_category, without_impute
 from ...formula.design import Design
 from ...formula.frame import Frame
-from ...formula.functions import DATE_PARTS
+from ...formula.functions import DATE_PARTS, ROUNDINGS, predictors_in
 from ...formula.hypotheses import find_term
-from ...formula.syntax import Chain, Name, Node, is_call, names_in, walk
+from ...formula.syntax import COMPARISONS, LOGIC, MEMBERSHIP, Name, Node, children, is_call, is_chain, walk
 from ...formula.values import numbers_of
 from ...numerics.types import Array
 
@@ -31,7 +31,6 @@ At = Mapping[str, Given | Iterable[Given]]
 _MOST_CELLS = 50_000_000  # of a contrast matrix
 _MOST_ROWS = 200_000
 _SEASONS = [name for name in DATE_PARTS if name != "year"]
-_ARITHMETIC = ("+", "-", "*", "/", "^")
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,14 @@ class Predictors:
         return {label: variables.get(label, Name(label)) for label in labels}
 
     def columns_in(self, node: Node) -> tuple[str, ...]:
-        names = (name for name in names_in(node) if name != "pi" or name in self.design.roles)
+        names = (name for name in predictors_in(node) if name != "pi" or name in self.design.roles)
         return tuple(dict.fromkeys(names))
 
     @lazy
     def in_numeric_terms(self) -> frozenset[str]:
         """The columns that some number in the model is computed from."""
-        numeric = [node for label, node in self.nodes.items() if label not in self.design.levels]
-        return frozenset(name for node in (*numeric, *self.design.formula.offsets) for name in self.columns_in(node))
+        nodes = (*self._numeric, *self.design.formula.offsets)
+        return frozenset(name for node in nodes for name in self.columns_in(node))
 
     @lazy
     def by_name(self) -> dict[str, Predictor]:
@@ -93,7 +92,7 @@ class Predictors:
 
     def varies(self, predictor: Predictor) -> bool:
         """Whether a column has a mean and a slope, which text has not."""
-        return not predictor.is_category and self.design.roles.get(predictor.name) != "label"
+        return not predictor.is_category and self.design.roles.get(predictor.name) not in ("label", "key")
 
     def find(self, name: object) -> Predictor:
         """A predictor by its name, or by that of a term that reads it alone, such as C(g)."""
@@ -105,7 +104,7 @@ class Predictors:
         labels = list(self.nodes)
         if (index := find_term(name, labels)) is not None:
             columns = self.columns_in(self.nodes[labels[index]])
-            if labels[index] in self.design.levels:
+            if labels[index] in self.design.levels and columns:
                 return self.by_name[columns[0]]
             raise OptionError(f"{name} is a term. Give the column that it is computed from: {listed(columns)}.")
         known = [predictor.name for predictor in self.main]
@@ -124,13 +123,22 @@ class Predictors:
         return derived[0]
 
     def has_steps(self, predictor: Predictor) -> bool:
-        """Whether a numeric term reads a column through a comparison or the calendar, and so has no derivative."""
+        """Whether a numeric term reads a column in steps, and so has no derivative."""
         return not predictor.is_category and predictor.name in self._in_steps
 
     @lazy
     def _in_steps(self) -> set[str]:
-        numeric = (node for label, node in self.nodes.items() if label not in self.design.levels)
-        return {name for node in numeric for part in walk(node) if _is_step(part) for name in names_in(part)}
+        return {name for node in self._numeric for name in _in_steps(node)}
+
+    @lazy
+    def with_gaps(self) -> set[str]:
+        """The columns that a numeric term tests for gaps. They have a slope only in the rows that have a value."""
+        tests = (part for node in self._numeric for part in walk(node) if is_call(part, "is_missing"))
+        return {name for test in tests for name in predictors_in(test)}
+
+    @property
+    def _numeric(self) -> list[Node]:
+        return [node for label, node in self.nodes.items() if label not in self.design.levels]
 
     def refuse_absorbed(self, varied: Iterable[Predictor]) -> None:
         """Changing such a column would also change the absorbed effect, of which the contrasts know nothing."""
@@ -177,8 +185,15 @@ class Predictors:
         return Predictor(label, levels, derived_from=self.columns_in(node))
 
 
-def _is_step(node: Node) -> bool:
-    return is_call(node, *DATE_PARTS, "cut") or (isinstance(node, Chain) and node.operator not in _ARITHMETIC)
+def _in_steps(node: Node, stepped: bool = False) -> list[str]:
+    """The predictors that an expression reads through a test, a rounding or the calendar."""
+    if is_call(node, "is_missing"):
+        return []
+    if isinstance(node, Name) or is_call(node, "mean"):
+        return predictors_in(node) if stepped else []
+    stepped |= is_call(node, *DATE_PARTS, *ROUNDINGS, "cut", "!") or is_chain(node, *COMPARISONS, *MEMBERSHIP, *LOGIC)
+    test = children(node)[0] if is_call(node, "ifelse") else None
+    return [name for part in children(node) for name in _in_steps(part, stepped or part is test)]
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,23 @@ import numpy as np
 
 from ...core.errors import Note, OptionError, Unsupported, listed
 from ...core.front import option
+from ...data.combined_keys import with_combined_keys
+from ...data.source import Source
 from ...dataset.opening import NewData
+from ...formula.hypotheses import find_term
 from ...inference.contrasts import Contrasts
 from ...model.effect_errors import with_errors_of_effects
 from ...model.fitted import FittedModel
 from ...model.rows import training_rows
+from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, unused_name, weighting
 from .margins import (
     Margin,
     Observed,
     Product,
+    RowByRow,
     derivative_products,
-    linearised_contrasts,
     margin_contrasts,
     model_products,
 )
@@ -31,6 +35,7 @@ def average_slopes(
     model: FittedModel,
     names: Sequence[str],
     *,
+    by: Sequence[str] = (),
     at: At | None = None,
     on: str = "response",
     back_transform: str | None = None,
@@ -44,17 +49,23 @@ def average_slopes(
         raise Unsupported("Slopes in the response's own units", "absorbed effects", remedy)
     predictors = Predictors(model.design)
     grid = Grid(tuple(axes_at(predictors, at).values()))
+    groups = _groups(predictors, by, grid, training_rows(model, data).source) if by else {}
     focal = _focal(predictors, names, grid)
     if needs_effects:
         predictors.refuse_absorbed(predictors.by_name[name] for name in grid.names)
+    numbers = [] if link.is_linear else [one.name for one in focal if not one.is_category]
+    ranges = covariates(model, [*checkable(model, grid.axes, data), *numbers], data)
+    switches = [name for name in numbers if ranges[name].is_indicator and name not in grid.names]
+    steps = [Axis(one, (0.0, 1.0) if one.name in switches else one.levels or ()) for one in focal]
     prediction = model_products(predictors)
-    margins = [_margin(predictor, prediction, grid) for predictor in focal]
+    margins = [_margin(predictors, axis, prediction, grid) for axis in steps]
     rows = Observed(model, data)
-    if link.is_linear:
-        averages = margin_contrasts(model.design, margins, rows)
+    if link.is_linear and not (by or any(margin.needs for margin in margins)):
+        averages, points = margin_contrasts(model.design, margins, rows), grid.labels()
     else:
-        averages = linearised_contrasts(rows, prediction, margins, link)
-    ranges = covariates(model, checkable(model, grid.axes, data), data)
+        by_row = RowByRow(prediction=prediction, solution=model.solution, link=link, by=groups)
+        averages, labels = by_row.contrasts(rows, margins)
+        points = [group | point for point in grid.labels() for group in labels]
     notes = [*extrapolation(model, grid.axes, ranges), *_on_steps(predictors, focal)]
     if not names and (stepped := [one.name for one in predictors.main if predictors.has_steps(one)]):
         notes.append(Note("no_slope", f"Left out: {listed(stepped)}. {_in_steps()}"))
@@ -63,8 +74,12 @@ def average_slopes(
     response = response_name(model, unlogged=back_transform is not None, on=on)
     statistic = statistic_name(model, back_transform)
     subject = f"the {statistic} of {response}" if back_transform or statistic != "mean" else response
-    contrasts = Contrasts(np.vstack([_effects(one, found, grid).matrix for one, found in zip(focal, averages)]))
-    details = [f"Averaged over the rows, with {listed(grid.names)} set as shown"] if grid.axes else []
+    contrasts = Contrasts(np.vstack([_effects(axis, found, len(points)) for axis, found in zip(steps, averages)]))
+    within = f" of each {listed(groups)}" if by else ""
+    setting = f", with {listed(grid.names)} set as shown" if grid.axes else ""
+    details = [f"Averaged over the rows{within}{setting}"] if within or setting else []
+    if gaps := [margin.needs for margin in margins if margin.needs and margin.needs not in grid.names]:
+        details.append(f"The slope of {listed(gaps)} is averaged over the rows that have a value")
     if needs_effects:
         model, contrasts = with_errors_of_effects(model, training_rows(model, data), contrasts.matrix)
         if model.solution.state.innermost.separated_rows is not None:
@@ -75,8 +90,9 @@ def average_slopes(
         title=f"Average slopes of {subject}{weighting(model)}",
         response=response,
         contrasts=contrasts,
-        labels=[labels for predictor in focal for labels in _labels(predictor, grid)],
-        compared=tuple(grid.names),
+        labels=[labels for axis in steps for labels in _labels(axis, points)],
+        compared=(*groups, *grid.names),
+        groups_of_rows=tuple(groups),
         level=level_for(model, level),
         details=tuple(details),
         notes=tuple(notes),
@@ -85,7 +101,9 @@ def average_slopes(
 
 
 def _in_steps() -> str:
-    return f"It enters in steps, through a comparison or the calendar. Compare its means with {option('at')}."
+    return (
+        f"It enters in steps, through a comparison, a rounding or the calendar. Compare its means with {option('at')}."
+    )
 
 
 def _focal(predictors: Predictors, names: Sequence[str], grid: Grid) -> list[Predictor]:
@@ -112,30 +130,44 @@ def _focal(predictors: Predictors, names: Sequence[str], grid: Grid) -> list[Pre
     return focal
 
 
-def _margin(predictor: Predictor, prediction: Sequence[Product], grid: Grid) -> Margin:
-    if not predictor.is_category:
-        return Margin(derivative_products(prediction, predictor.name), grid, is_slope=True)
-    changing = [product for product in prediction if product.reads(predictor.name)]
-    return Margin(changing, Grid((*grid.axes, Axis.of_levels(predictor))))
+def _groups(predictors: Predictors, by: Sequence[str], grid: Grid, source: Source) -> dict[str, str]:
+    """The predictors or other columns that group the rows, each with its key in the design."""
+    groups = {}
+    for name in with_combined_keys(source, by).parts(by):
+        if find_term(name, [*predictors.by_name, *predictors.design.levels]) is None:
+            groups[name] = name
+        else:
+            predictor = predictors.find(name)
+            groups[predictor.name] = predictors.key(predictor)
+    if both := groups.keys() & grid.names:
+        remedy = (
+            f"{option('by')} averages over the rows that have a value, and {option('at')} gives it to all. Use one."
+        )
+        raise Unsupported(f"Slopes by {listed(both)}", f"a value of it in {option('at')}", remedy)
+    return groups
 
 
-def _effects(predictor: Predictor, averages: Contrasts, grid: Grid) -> Contrasts:
-    """A predictor's average slopes or, for a category, each level less the first."""
-    if not predictor.is_category:
-        return averages
-    later = np.arange(grid.size, len(averages.matrix))
-    return averages.differences(later, later % grid.size)
+def _margin(predictors: Predictors, steps: Axis, prediction: Sequence[Product], grid: Grid) -> Margin:
+    """The predictions at a predictor's `steps` or, if it has none, their derivative."""
+    name = steps.name
+    if steps.values:
+        return Margin([product for product in prediction if product.reads(name)], Grid((*grid.axes, steps)))
+    needs = name if name in predictors.with_gaps else None
+    return Margin(derivative_products(prediction, name), grid, is_slope=True, needs=needs)
 
 
-def _labels(predictor: Predictor, grid: Grid) -> list[dict[str, Value]]:
-    contrasts = ["slope"]
-    if predictor.levels:
-        first, *others = map(operand, predictor.levels)
-        contrasts = [f"{other} - {first}" for other in others]
-    term_heading = unused_name("term", grid.names)
-    contrast_heading = unused_name("contrast", grid.names)
-    points = grid.labels()
-    return [{term_heading: predictor.name, contrast_heading: name, **point} for name in contrasts for point in points]
+def _effects(steps: Axis, averages: Contrasts, points: int) -> Array:
+    """A predictor's average slopes, or else each of its steps less the first."""
+    later = np.arange(points, len(averages.matrix))
+    return (averages.differences(later, later % points) if steps.values else averages).matrix
+
+
+def _labels(steps: Axis, points: Sequence[dict[str, Value]]) -> list[dict[str, Value]]:
+    values = [operand(value if isinstance(value, str) else f"{value:g}") for value in steps.values]
+    contrasts = [f"{other} - {values[0]}" for other in values[1:]] or ["slope"]
+    term_heading = unused_name("term", list(points[0]))
+    contrast_heading = unused_name("contrast", list(points[0]))
+    return [{term_heading: steps.name, contrast_heading: name, **point} for name in contrasts for point in points]
 
 
 def _on_steps(predictors: Predictors, focal: Sequence[Predictor]) -> list[Note]:

@@ -43,11 +43,6 @@ _METHODS = {
 }
 
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimates(Result):
     """A table from `Fit.means`, `Fit.slopes` or `pairs`. Iterate over its rows, or take a column as `table["p"]`.
@@ -261,7 +256,7 @@ def _panel(family: Family, rows: Sequence[Estimate], along: str, across: Sequenc
     """A series for each combination of the labels `across`."""
     values = list(dict.fromkeys(row.labels[along] for row in rows))
     predictors = Predictors(family.model.design)
-    is_number = predictors.varies(predictors.by_name[along])
+    is_number = along not in family.groups_of_rows and predictors.varies(predictors.by_name[along])
     is_date = is_number and isinstance(values[0], str)
     positions = (
         Dates(np.array(values, "datetime64[us]")).days if is_date else values if is_number else range(len(values))
@@ -300,7 +295,7 @@ def _forest(family: Family, rows: Sequence[Estimate]) -> Forest:
         raise OptionError(f"A plot has room for {_MOST_NAMES} estimates, not {len(rows):,}. Ask for fewer.")
     is_ratio = family.kind in ("pairs", "ratios") and not family.link.is_linear
     quantity = {"means": "", "slopes": "Change in ", "pairs": "Ratio of " if is_ratio else "Difference in "}
-    predictors = Predictors(family.model.design).by_name
+    predictors = {*Predictors(family.model.design).by_name, *family.groups_of_rows}
     return Forest(
         names=[_row_name(row, predictors) for row in rows],
         estimate=_column(rows, "estimate"),

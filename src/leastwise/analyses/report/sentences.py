@@ -161,7 +161,7 @@ class _Reader:
                 changes = [_step(name, covariates(self.model, [name], self.data)[name])]
         except OptionError:
             return
-        if changes[0].is_switch and not link.is_linear and on == "response":
+        if changes[0].is_switch and not link.is_linear and on == "response" and rows[0]["contrast"] == "slope":
             changes = [_Change(f"Per unit of {name}")]  # a tangent is not the difference between the two values
         terms = [term for term in self.model.design.terms if name in term.reads]
         others = sorted({shown(other) for term in terms for other in term.reads} - {name})

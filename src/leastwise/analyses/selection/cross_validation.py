@@ -214,7 +214,8 @@ class _HeldOut:
 
 def _held_out(model: FittedModel, rows: Dataset, plan: DealtFolds | Forward | None, scoring: Scoring) -> _HeldOut:
     """The errors of all rows, by the fastest route that is exact. Without a plan, each row is left out in turn."""
-    if plan is None and not scoring.distribution and model.estimator.can(Ability.INFLUENCE) and model.solution.whitener:
+    has_leverage = model.estimator.can(Ability.INFLUENCE) and model.solution.whitener
+    if plan is None and not scoring.distribution and has_leverage and not model.design.formula.means:
         return _by_leverage(model, rows, scoring)
     plan = plan or _one_fold_each(model)
     if _is_fitted_from_moments(model):

@@ -20,6 +20,7 @@ from ...dataset.dataset import Dataset
 from ...dataset.options import ColumnOption, RowOptions
 from ...dataset.sample import Sample, Summariser, Survey, gather, moments_for, summarise, survey
 from ...formula.design import Design
+from ...formula.syntax import names_in
 from ...model.penalty_path import Trainings
 from ...numerics.block import Block, merge, scramble
 from ...numerics.keyed_sums import KeyedSums
@@ -409,6 +410,11 @@ class FoldedSample:
 
 def split_into_folds(dataset: Dataset, plan: FoldPlan, penalised: bool) -> FoldedSample:
     """The first pass over the rows, which also takes each fold's moments unless the columns are too many."""
+    formula = dataset.design.formula
+    for mean in formula.means:
+        if set(names_in(mean.arguments[0])) & set(names_in(formula.response)):
+            remedy = "Every fold would see its own responses in it. Use cross_validate, which learns it for each fold."
+            raise Unsupported(str(mean), "folds that share their columns", remedy)
     dataset = dataset.counted()
     if isinstance(plan, Splits):
         return FoldedSample(gather(dataset, penalised), plan, None)
