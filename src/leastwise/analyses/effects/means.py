@@ -28,7 +28,7 @@ from .margins import (
     Margin,
     Observed,
     Population,
-    linearised_contrasts,
+    RowByRow,
     margin_contrasts,
     model_products,
 )
@@ -348,7 +348,10 @@ def _predictive_margins(model: FittedModel, margin: Margin, link: Link, data: Ne
     if model.design.formula.absorbed:
         remedy = "Enter the factors as terms: C(column)."
         raise Unsupported("Means of the population", "absorbed effects behind a link", remedy)
-    return linearised_contrasts(rows, margin.products, [margin], link)[0]
+    (means,), _ = RowByRow(prediction=margin.products, solution=model.solution, link=link, by={}).contrasts(
+        rows, [margin]
+    )
+    return means
 
 
 def _named(predictors: Predictors, name: str, given: Mapping[str, Axis]) -> Predictor:
