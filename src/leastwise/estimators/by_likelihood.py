@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ..core.front import spelt
-from ..core.schema import Record
 from ..formula.design import Design
 from ..inference.abilities import Ability
 from ..inference.generalised import GeneralisedGoodness
@@ -59,6 +58,6 @@ class ByLikelihood(Estimator):
     def arguments(self) -> dict[str, Any]:
         return {} if self.reml else {"reml": False}
 
-    def statistics(self, design: Design, solution: Solution, tests: Tests) -> Record:
+    def statistics(self, design: Design, solution: Solution, tests: Tests) -> dict[str, Any]:
         goodness = cast(GeneralisedGoodness, solution.goodness)
         return {"sigma": goodness.sigma, "reml": self.reml, "parameters": goodness.parameters}

@@ -107,7 +107,7 @@ class Programme:
         """
         rank = self.coordinates.rank
         height = np.r_[1.0, 1e-3 / np.sqrt(np.pi + np.arange(1, rank))]  # at the mean row; tilts settle what is left
-        visited = set()
+        visited: set[bytes] = set()
         steps_among_ties = 0
         while True:
             inverse = np.linalg.inv(self.whitened[:, basis].T)  # column j raises the plane by 1 at basis row j alone
@@ -203,7 +203,7 @@ class Programme:
         return _independent_rows(self.whitened, np.abs(response - coef @ self.whitened))
 
     def _are_many(self, tied: Array) -> bool:
-        return np.count_nonzero(tied) > _MANY_TIES * self.coordinates.rank
+        return int(np.count_nonzero(tied)) > _MANY_TIES * self.coordinates.rank
 
 
 def _independent_rows(whitened: Array, distances: Array) -> Array:
