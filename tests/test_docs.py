@@ -84,6 +84,8 @@ def test_the_examples_in_the_help_run(name):
             with_ids = [f"id,{header}", *(f"{number},{row}" for number, row in enumerate(rows))]
             for file in ("new.csv", "test.csv"):
                 Path(file).write_text("\n".join(with_ids))
+        for index in (1, 2, 3) if name == "pool" else ():
+            lw.fit("chl ~ bmi", "examples/imputed.csv", subset=f"imputation == {index}").save(f"{index}.json")
         for line in lines:
             run_shell(line)
 

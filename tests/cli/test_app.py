@@ -101,6 +101,10 @@ def test_the_first_example_in_the_help_runs(name, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     if name in ("score", "show"):
         lw.fit("progression ~ .", ROOT / "examples/diabetes.csv").save(tmp_path / "model.json")
+    for index in (1, 2, 3) if name == "pool" else ():
+        lw.fit("chl ~ bmi", ROOT / "examples/imputed.csv", subset=f"imputation == {index}").save(
+            tmp_path / f"{index}.json"
+        )
     arguments = shlex.split(command(name, "--help").stdout.partition("Examples:")[2].splitlines()[1])[2:]
     done = command(name, *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

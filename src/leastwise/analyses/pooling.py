@@ -28,9 +28,11 @@ _LEAST_SHARE = 1e-4  # of the variance that is due to the gaps, in the df; as in
 
 @dataclass(frozen=True)
 class PooledCoefficient(Coefficient):
-    """One row of a pooled table. It has the fields of a fit's `Coefficient`, and one more.
+    """One row of a pooled table, as `pooled["x"]` gives it.
 
     Attributes:
+        term, estimate, std_error, t, p, ci_low, ci_high, estimable: As in a fit's `Coefficient`.
+        df: Barnard and Rubin's degrees of freedom.
         fmi: The fraction of missing information: how much of what the data would say of the term is lost to its gaps.
     """
 

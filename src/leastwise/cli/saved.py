@@ -119,7 +119,7 @@ def score(
         show_result(loaded.score(file, unseen=unseen), as_json)
 
 
-@command("imputation-1.json imputation-2.json imputation-3.json")
+@command("1.json 2.json 3.json")
 def pool(
     models: Annotated[
         list[str], Argument(metavar="MODEL...", help="Files written by --save, one for each imputation.")
