@@ -72,6 +72,7 @@ ANALYSES = {
         [Ability.SCORES, Ability.WILD_BOOTSTRAP],
         lambda fit, rows: fit.with_errors(cluster="team", data=rows).test("x = 1", bootstrap=99).p,
     ),
+    "weak": ([Ability.WEAK_INTERVAL], lambda fit, rows: fit.weak_interval("price", data=rows).to_dict()),
     "update": ([Ability.UPDATE], lambda fit, rows: fit.update(NEW).coef),
     "check": ([], lambda fit, rows: findings(fit.check(rows))),
     "compare": ([], lambda fit, rows: str(lw.compare(fit, fit, names=["a", "b"]))),

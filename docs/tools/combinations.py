@@ -63,6 +63,7 @@ MODELS = {
     "Lasso": Model(options={"penalty": lw.Lasso(0.05), "solver": lw.CoordinateDescent(tol=1e-14)}),
     "Gaussian prior": Model(options={"penalty": lw.GaussianPrior(2.0)}),
     "Two-stage": Model("y ~ x + g | price ~ z"),
+    "LIML": Model("y ~ x + g | price ~ z + time", {"method": "liml"}),
     "Quantile": Model(options={"loss": lw.Quantile(0.6)}),
     "Huber": Model(options={"loss": "huber"}),
     "Huber, ridge": Model(options={"loss": "huber", "penalty": lw.Ridge(0.1)}),

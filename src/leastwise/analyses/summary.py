@@ -19,6 +19,8 @@ from ..inference.tails import t_critical, t_two_sided
 from ..model.fitted import FittedModel, read_only
 from ..numerics.types import Array
 from ..solvers.penalties import PENALTY
+from .effects.estimates import NUMBERS
+from .effects.treatment import cell_slots, has_effects, treatment_effects
 from .wording import inference_columns, solver_lines, standard_errors_line, t_on
 
 _OF_SOME_ESTIMATORS = {  # keys that the JSON of every fit has
@@ -84,6 +86,15 @@ def coefficient_table(model: FittedModel) -> tuple[Coefficient, ...]:
     return tuple(map(Coefficient, model.terms, *(column.tolist() for column in columns)))
 
 
+def mean_effect(model: FittedModel) -> tuple[Coefficient, list[str]] | None:
+    """With staggered(): the row that tables show in place of those of each cohort and period, and their terms."""
+    if not has_effects(model):
+        return None
+    (mean,) = treatment_effects(model)
+    row = Coefficient("Effect on the treated", **{name: getattr(mean, name) for name in NUMBERS})
+    return row, [model.design.names[slot] for slot in cell_slots(model).values()]
+
+
 def covariance_matrix(model: FittedModel) -> Array:
     factor = model.solution.factor
     if factor is None:
@@ -131,6 +142,7 @@ def fit_record(model: FittedModel) -> dict[str, object]:
         **_OF_SOME_ESTIMATORS,
         **model.statistics,
         **({"variances": model.variances} if model.variances else {}),
+        **({"effects": treatment_effects(model)} if has_effects(model) else {}),
     }
 
 
@@ -210,6 +222,16 @@ def _squares_lines(model: FittedModel) -> list[str]:
 def printed_coefficients(model: FittedModel, standardized: bool = False) -> tuple[Table, list[str]]:
     """The table, and the lines that explain what it marks or leaves out."""
     rows = coefficient_table(model)
+    entries, legends = _entries(model, rows)
+    scaled = [*model.standardized_coef, NAN] if standardized else []
+    if found := mean_effect(model):
+        mean, parts = found
+        entries = [each for each in entries if rows[each if isinstance(each, int) else each[0]].term not in parts]
+        entries.append(len(rows))
+        rows = (*rows, mean)
+        call = spelt("effects(by='time')", "leastwise effects --by time")
+        legends = [f"That is the mean of the effects of each cohort in each period. {call} gives the event study."]
+        legends += [note.message for note in treatment_effects(model).notes if note not in model.notes]
     columns = [Column("Estimate", "estimate"), *inference_columns(model.vcov.errors, model.level)]
     if _has_own_df(model):
         columns.insert(3, Column("df", "df", partial(number, digits=3)))
@@ -220,10 +242,9 @@ def printed_coefficients(model: FittedModel, standardized: bool = False) -> tupl
             name = _marked(f"... {len(entry):,} more", all(rows[index].estimable for index in entry))
             return [name, *("" for _ in header[1:])]
         row = rows[entry]
-        last = [number(model.standardized_coef[entry], 4)] if standardized else []
+        last = [number(scaled[entry], 4)] if standardized else []
         return [_marked(row.term, row.estimable), *(column.cell(row) for column in columns), *last]
 
-    entries, legends = _entries(model, rows)
     printed = (index for entry in entries for index in (entry if isinstance(entry, range) else [entry]))
     if not all(rows[index].estimable for index in printed):
         legends.append(not_estimable_legend(model))

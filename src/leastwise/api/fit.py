@@ -19,6 +19,7 @@ from ..analyses.effects.predictors import At
 from ..analyses.effects.ratios import profile_intervals, ratios
 from ..analyses.effects.slopes import average_slopes
 from ..analyses.effects.table import Estimates
+from ..analyses.effects.treatment import Effects, treatment_effects
 from ..analyses.hypotheses import JointTest, joint_test
 from ..analyses.prediction import (
     Attempts,
@@ -47,6 +48,7 @@ from ..dataset.absorbed_levels import Level
 from ..dataset.opening import NewData
 from ..dataset.options import ClusterOption, ColumnOption
 from ..estimators.mixed.results import RandomEffects, Variances
+from ..estimators.two_stage.anderson_rubin import WeakInterval, weak_interval
 from ..formula.hypotheses import find_term, no_such_term
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors, Lags
@@ -743,6 +745,41 @@ class Fit(Result):
             (-7.7, -1.83)
         """
         return _issued(profile_intervals(self._model, level, data))
+
+    def weak_interval(self, term: str, *, level: float | None = None, data: NewData | None = None) -> WeakInterval:
+        """Anderson and Rubin's confidence set for an endogenous term, which holds however weak the instruments are.
+
+        Args:
+            term: The fit's one endogenous column.
+            level: The set's coverage; by default, the fit's.
+            data: The training rows, if the fit has robust errors and does not have them.
+
+        Returns:
+            The set, under the fit's errors. It may be unbounded, in pieces or empty: see its `shape`.
+
+        Examples:
+            >>> fit = lw.fit("log(packs) ~ 1 | log(price) ~ tax", "examples/cigarettes.csv", subset="year == 1995")
+            >>> fit.weak_interval("log(price)").shape
+            'interval'
+        """
+        return _issued(weak_interval(self._model, term, level, data))
+
+    def effects(self, by: str | None = None, *, level: float | None = None) -> Effects:
+        """The effects of a treatment that the formula gives as `staggered(first_period, period)`.
+
+        Args:
+            by: "time" for the event study, or "cohort". By default, one row: the mean effect on the treated.
+            level: The intervals' coverage; by default, the fit's.
+
+        Returns:
+            A table like that of `means`. An event study also tests the effects `before` the start.
+
+        Examples:
+            >>> fit = lw.fit("log(violent) ~ staggered(first_year, year) | state + year", "examples/guns.csv")
+            >>> fit.effects(by="cohort")["cohort"][:3]
+            [1982, 1986, 1987]
+        """
+        return _issued(treatment_effects(self._model, by, level))
 
     def means(
         self,

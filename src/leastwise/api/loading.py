@@ -14,6 +14,7 @@ from ..estimators.robust.huber import HuberRegression
 from ..estimators.robust.quantile import QuantileRegression
 from ..estimators.survey import Surveyed
 from ..estimators.two_stage.estimator import TwoStage
+from ..estimators.two_stage.liml import Liml
 from ..model.estimator import Estimator
 from ..model.saved import FIT, opened_file
 from .classifier import Classifier
@@ -25,6 +26,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
         LeastSquares,
         Penalised,
         TwoStage,
+        Liml,
         Absorbed,
         QuantileRegression,
         HuberRegression,

@@ -50,6 +50,7 @@ def fit(
     variance_by: ColumnOption = None,
     family: FamilyOption = None,
     link: str | None = None,
+    method: str | None = None,
     loss: LossOption = None,
     penalty: Penalty | Firth | None = None,
     solver: SolverOption = None,
@@ -92,6 +93,7 @@ def fit(
             `weights`. If counts are overdispersed or not whole, the default errors are "hc3".
         link: "logit" (a binomial's default), "probit", "cloglog", "log" (that of the others), "identity" (a
             Gaussian's), "inverse" or "sqrt".
+        method: With instruments: "2sls", the default, or "liml", which leans less when they are many or weak.
         loss: What to minimise in place of squared error: `lw.Quantile(q)`, "absolute" for the median, or
             `lw.Huber(k)`, which resists outliers.
         penalty: An `lw.Ridge`, `lw.Lasso`, `lw.ElasticNet` or `lw.GaussianPrior`; or with a `family`, `lw.Firth()`.
@@ -132,6 +134,7 @@ def fit(
     classes = estimator.can(Ability.CLASSES)
     if (
         takes_all_rows
+        and method is None
         and not (classes or estimator.takes_events)
         and (intercept is None or isinstance(intercept, bool))
         and are_small(formula, data)
@@ -148,7 +151,7 @@ def fit(
         require_choice("reml", reml, [True, False])
         if correlation is not None or variance_by is not None:
             estimator = with_covariance_structure(estimator, correlation, options, bool(reml))
-        estimator = estimator_for(dataset.design.formula, estimator, keep_singletons, bool(reml))
+        estimator = estimator_for(dataset.design.formula, estimator, keep_singletons, bool(reml), method)
         if options.is_survey:
             estimator = for_survey(estimator)
         covariance = covariance_for(estimator, options, errors, lags)

@@ -16,6 +16,7 @@ COMMANDS = {
     "anova": "explaining",
     "means": "explaining",
     "slopes": "explaining",
+    "effects": "explaining",
     "compare": "explaining",
     "path": "choosing",
     "select": "choosing",

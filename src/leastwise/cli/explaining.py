@@ -1,4 +1,4 @@
-"""The commands that ask something of a fit: `check`, `anova`, `means`, `slopes` and `compare`."""
+"""The commands that ask something of a fit: `check`, `anova`, `means`, `slopes`, `effects` and `compare`."""
 
 import csv
 from collections.abc import Sequence
@@ -139,6 +139,21 @@ def slopes(
     model = lw.fit(formula, reading.file(data), **fitting.options())
     table = model.slopes(predictors or [], by=by or [], at=at, on=effects.on, back_transform=effects.back_transform)
     effects.show(model, table, plot, as_json)
+
+
+@command('examples/guns.csv "log(violent) ~ staggered(first_year, year) | state + year" --by time')
+def effects(
+    data: flags.Data,
+    formula: flags.Formula,
+    fitting: FitFlags,
+    reading: ReadingFlags,
+    by: Annotated[str | None, flag("time|cohort", "An event study, or a row for each cohort.")] = None,
+    as_json: flags.Json = False,
+    plot: flags.Plot = None,
+) -> None:
+    """Give the effects of a treatment that starts at different times."""
+    model = lw.fit(formula, reading.file(data), **fitting.options())
+    EffectFlags().show(model, model.effects(by), plot, as_json)
 
 
 @command('examples/mtcars.csv "mpg ~ wt" "mpg ~ wt + hp" --stars --style latex')

@@ -71,6 +71,7 @@ def fit(
     keep_singletons: Annotated[bool, Option("--keep-singletons", help="Keep rows alone in an absorbed level.")] = False,
     test: Annotated[list[str] | None, flag("HYPOTHESIS", 'A term, or "wt = 0". Repeat for a joint test.')] = None,
     estimate: Annotated[list[str] | None, flag("EXPRESSION", 'A function of coefficients, such as "wt / hp".')] = None,
+    weak_interval: Annotated[str | None, flag("TERM", "Add its Anderson-Rubin set, for weak instruments.")] = None,
     bootstrap: Annotated[int | None, flag("N", "Draws of the wild cluster bootstrap, for one --test.")] = None,
     cv: flags.Cv = None,
     groups: flags.Groups = None,
@@ -100,18 +101,20 @@ def fit(
             "--variance-by": fitting.variance_by,
             "--no-reml": not fitting.reml,
             "--random-effects": random_effects,
+            "--method": fitting.method,
+            "--weak-interval": weak_interval,
             "--test": test,
             "--estimate": estimate,
             "--cv": cv,
         }
         refuse_given(for_one_fit, f"only for one fit, and not with {_MANY}")
         check_outputs(many, output, as_json)
-        del options["penalty"], options["correlation"], options["variance_by"], options["reml"]
+        del options["penalty"], options["method"], options["correlation"], options["variance_by"], options["reml"]
         show_fits(many_fits(formula, reading.file(data), losses, many, **options), many, output, plot, as_json)
         return
     for_many_fits = {"--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}
     refuse_given(for_many_fits, f"only for many fits, with {_MANY}")
-    if output == "-" and (test or estimate or cv or ratios or profile or random_effects):
+    if output == "-" and (test or estimate or weak_interval or cv or ratios or profile or random_effects):
         raise OptionError("--output - prints only the coefficients. Name a file to see the other tables too.")
     if output:
         check_outputs(many, output, as_json)
@@ -138,6 +141,10 @@ def fit(
         estimates = [model.estimate(expression) for expression in estimate]
         record["estimates"] = [row.to_dict() for row in estimates]
         pages += map(page_of, estimates)
+    if weak_interval:
+        accepted = model.weak_interval(weak_interval)
+        record["weak_interval"] = accepted.to_dict()
+        pages.append(page_of(accepted))
     if folds is not None:
         score = model.cross_validate(folds, groups, solving.seed)
         record["cross_validation"] = score.to_dict()

@@ -121,6 +121,7 @@ class FitFlags(RowFlags):
     level: Level = 0.95
     family: Family = None
     link: Link = None
+    method: Annotated[str | None, flag("NAME", "With instruments: 2sls (default) or liml.")] = None
     firth: Annotated[
         bool, Option("--firth", help="Firth's penalty, which gives finite estimates under separation.")
     ] = False

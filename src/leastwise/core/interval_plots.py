@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _CURVE_POINTS = 12  # from here on, estimates along a number are drawn as a curve
 _MOST_TICKS = 30
 _TICK_CHARACTERS = 13  # that fit in an inch, written level
+_UNEVEN = 5  # a gap this many times the smallest, as before a code for "never", would squeeze the others
+_MOST_PERIOD_TICKS = 16
 _SLOT = 0.6  # of the distance between levels, shared by the series
 
 
@@ -154,6 +156,36 @@ def _mark_levels(axes: Axes, levels: Sequence[str]) -> None:
         axes.set_xticks(ticks, names)
     axes.set_xlim(-0.5, len(levels) - 0.5)
     axes.xaxis.grid(False)
+
+
+def event_figure(
+    series: Series, reference: float | None, title: str, x_name: str, y_name: str, ax: Axes | None = None
+) -> Figure:
+    """An event study. The period that the others are measured from is drawn hollow."""
+    figure, (axes,) = canvas.panels(ax=ax)
+    times = series.x
+    gaps = np.diff(times)
+    x = np.arange(len(times)) if len(gaps) and gaps.max() > _UNEVEN * gaps.min() else times
+    index = int(np.searchsorted(times, reference or 0))
+    axes.axhline(0, color=GREY, linewidth=1)
+    # The event is at 0 if the periods count from it, and otherwise just after the reference.
+    first_after = int(np.searchsorted(times, 0)) if times[0] < 0 else index + 1
+    if first_after < len(times):
+        axes.axvline((x[first_after - 1] + x[first_after]) / 2, color=GREY, linewidth=1, linestyle="--")
+    axes.vlines(x, series.low, series.high, color=BLUE, linewidth=2)
+    axes.plot(x, series.estimate, "o-", color=BLUE, linewidth=0.8, markersize=5)
+    if reference is not None:
+        axes.plot(x[index], 0, "o", color=BLUE, markerfacecolor="white", markersize=7)
+    stride = -(-len(x) // (_MOST_PERIOD_TICKS if np.abs(times).max() < 100 else _MOST_PERIOD_TICKS // 2))
+    ticks = slice(index % stride, None, stride)
+    axes.set_xticks(x[ticks], [signed(time) for time in times[ticks]])
+    label(axes, title, x=literal(x_name, 80), y=literal(y_name, 80))
+    return figure
+
+
+def signed(value: float) -> str:
+    """A number with the minus sign that an axis has."""
+    return number(value).replace("-", "−")
 
 
 def forest_figure(forest: Forest, title: str, ax: Axes | None = None) -> Figure:

@@ -20,6 +20,7 @@ from .penalised import Penalised
 from .robust.huber import HuberRegression
 from .robust.quantile import QuantileRegression
 from .two_stage.estimator import TwoStage
+from .two_stage.liml import Liml
 
 if TYPE_CHECKING:
     from .glm.distributions import Distribution
@@ -103,9 +104,16 @@ def with_covariance_structure(chosen: Estimator, correlation: str | None, rows: 
     return GeneralisedLeastSquares.of(correlation, rows, reml)
 
 
-def estimator_for(formula: Formula, chosen: Estimator, keep_singletons: bool = False, reml: bool = True) -> Estimator:
+def estimator_for(
+    formula: Formula, chosen: Estimator, keep_singletons: bool = False, reml: bool = True, method: str | None = None
+) -> Estimator:
     """The estimator that the options chose, or the one that the parts of a formula after '|' call for."""
-    estimator = TwoStage() if formula.instruments and chosen == DIRECT_LEAST_SQUARES else chosen
+    require_choice("method", method, ["2sls", "liml", None])
+    if method and not formula.instruments:
+        raise Unsupported(option("method"), "a formula that has no instruments", "Write them as in y ~ w | x ~ z.")
+    estimator = chosen
+    if formula.instruments and chosen == DIRECT_LEAST_SQUARES:
+        estimator = Liml() if method == "liml" else TwoStage()
     if formula.random and chosen == DIRECT_LEAST_SQUARES:
         from .mixed.estimator import Mixed
 

@@ -26,6 +26,7 @@ _KEPT = frozenset(
         Ability.TESTS,
         Ability.RATIOS,
         Ability.SCORES,
+        Ability.WEAK_INTERVAL,
         Ability.RESIDUAL_PLOTS,
         Ability.SAVING,
     }

@@ -53,6 +53,9 @@ class Ability(Enum):
     SCORES = "Robust standard errors"
     """`Residuals.scores` are its own."""
 
+    WEAK_INTERVAL = "Anderson-Rubin intervals"
+    """Its `State` has the moments of its instruments."""
+
     KENWARD_ROGER = "Kenward-Roger errors"
     """`State.kenward_roger` holds its variance parameters, from REML."""
 

@@ -108,6 +108,20 @@ class Vcov:
         known = () if self.unestimated is None else (self.unestimated,)
         return replace(self, unestimated=np.vstack([*known, directions]))
 
+    def between(self, bread: Array | None) -> "Vcov":
+        """The sandwich of this meat and another bread than the identity."""
+        if bread is None or self.meat is None:
+            return self
+        assert not isinstance(self.satterthwaite, VarianceParameters)
+        lone = None if self.unestimated is None else self.unestimated @ bread
+        return replace(
+            self,
+            meat=bread @ self.meat @ bread,
+            huge_scores=None if self.huge_scores is None else self.huge_scores @ bread,
+            unestimated=None if lone is None else lone / np.linalg.norm(lone, axis=1, keepdims=True),
+            satterthwaite=self.satterthwaite and self.satterthwaite.between(bread),
+        )
+
     def df(self, directions: Array) -> Array:
         """The degrees of freedom of t for the estimate along each row."""
         if self.satterthwaite:
@@ -216,9 +230,11 @@ class Classical(Covariance):
             message = "Some posterior standard deviations are too far below the prior's to compute."
             notes = (Note("undefined_errors", f"{message} Rescale large columns.", warn=True),)
         goodness = solution.goodness
+        bread = solution.state.innermost.k_class_bread
         return Vcov(
             errors=Errors(self.kind, goodness.df_resid),
             variance=goodness.variance,
+            meat=None if bread is None else goodness.variance * bread,
             satterthwaite=solution.state.satterthwaite,
             notes=notes,
         )

@@ -43,6 +43,11 @@ class Satterthwaite:
             self, own=_shortened(self.own), loadings=_shortened(self.loadings), self_pairs=_shortened(self.self_pairs)
         )
 
+    def between(self, bread: Array) -> "Satterthwaite":
+        """The same for scores that are multiplied by a symmetric matrix."""
+        squares = {name: bread @ getattr(self, name) @ bread for name in ("expected", "own", "self_pairs")}
+        return replace(self, **squares, loadings=self.loadings @ bread, influential=self.influential @ bread)
+
     def df(self, directions: Array) -> Array:
         """The degrees of freedom of the estimate along each row, taken alone."""
         cells = self.own.size + self.loadings.size + self.loadings.shape[1] ** 2 * self.loadings.shape[2]

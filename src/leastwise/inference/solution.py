@@ -145,6 +145,11 @@ class State:
         return None
 
     @property
+    def k_class_bread(self) -> Array | None:
+        """The whitened bread of an estimator that keeps the factor of two stages, but has another κ than 1."""
+        return None
+
+    @property
     def unestimated(self) -> Array | None:
         """Unit rows: whitened directions in which no kind of standard error can be had."""
         return None

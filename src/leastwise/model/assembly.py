@@ -138,7 +138,8 @@ def with_covariance(model: FittedModel, covariance: Covariance | None, rows: Row
     if covariance:
         if covariance.kind in ("hc2", "hc3") and isinstance(rows, Dataset):
             rows = rows.counted()  # a second pass finds the rows of high leverage by their positions
-        model = replace(model, vcov=covariance.estimate(model.solution, working_rows(model.solution, rows)))
+        vcov = covariance.estimate(model.solution, working_rows(model.solution, rows))
+        model = replace(model, vcov=vcov.between(model.solution.state.innermost.k_class_bread))
         model = _with_notes(model, [*reasons, *_on_undefined(model)])
         model = replace(model, vcov=model.vcov.lacking(model.solution.state.unestimated))  # its notes say why
         if not isinstance(covariance, ClusteredByDefault):  # which has found the remedies beyond their limits

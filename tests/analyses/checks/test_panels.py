@@ -81,10 +81,23 @@ def test_a_growing_effect_fails_and_is_advised_effects_by_cohort(units):
     y = d * (t - start + 1) + 0.1 * np.random.default_rng(0).normal(size=len(t))
     data = {"id": unit, "t": t, "d": d, "y": y}
     checks = lw.fit("y ~ d | id + t", data, cluster="id").check()
-    assert checks.linearity.verdict == "fail" and "add a column of each id's start" in checks.advice
-    remedy = lw.fit("y ~ d | id + t", data | {"s": start}, cluster="id").check().remedy
-    assert remedy.formula == "y ~ d:C(s):C(t) | id + t"
-    assert abs(lw.fit(remedy.formula, data | {"s": start})["d:s[2]:t[4]"].estimate - 3) < 0.2
+    assert checks.linearity.verdict == "fail" and "Add a column first_period" in checks.advice
+    assert '"y ~ staggered(first_period, t) | id + t"' in checks.advice
+    data |= {"group": 1 * (start > 2), "s": start}
+    remedy = lw.fit("y ~ d | id + t", data, cluster="id").check().remedy
+    assert remedy.formula == "y ~ staggered(s, t) | id + t"
+    assert abs(lw.fit(remedy.formula, data).effects()[0].estimate - 3) < 0.2
+
+
+@pytest.mark.parametrize("treatment", ["d", "I(t >= s & s < 99)"])
+def test_the_advice_finds_a_start_that_is_missing_for_controls_and_the_period_in_any_place(treatment, tmp_path):
+    unit, t = np.divmod(np.arange(600), 10)
+    start = np.array([2, 7, np.nan if treatment == "d" else 99])[unit % 3]
+    y = (t >= start) * (t + 1) + 0.1 * np.random.default_rng(0).normal(size=600)
+    pd.DataFrame({"id": unit, "t": t, "d": 1 * (t >= start), "y": y, "s": start}).to_csv(path := tmp_path / "rows.csv")
+    remedy = lw.fit(f"y ~ {treatment} | t + id", path, cluster="id").check().remedy
+    assert remedy.formula == "y ~ staggered(s, t) | t + id"
+    assert lw.fit(remedy.formula, path, cluster="id").check().linearity.verdict == "ok"
 
 
 @pytest.mark.parametrize("treated", [lambda d: (d["id"] < 20) & (d["t"] > 2), lambda d: d["x"] > 0])

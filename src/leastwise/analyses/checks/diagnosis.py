@@ -337,7 +337,7 @@ def _examine_rows(subject: Subject, rows: Dataset, found: dict[str, Finding]) ->
 
     form = found["linearity"]
     dynamic = panels.dynamic_panel(subject)
-    staggered = panels.staggered_treatment(of_model, others) if of_model and alternatives else None
+    staggered = panels.staggered_treatment(of_model, rows) if of_model and alternatives else None
     of_groups = "serial_correlation" if groups and groups.groups == subject.options.panel else "independence"
     for name, further in ((of_groups, groups), ("serial_correlation", dynamic), ("linearity", staggered)):
         if further:

@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations, product
 
 import numpy as np
 
 from ...core.errors import DataError
 from ...core.lazy import lazy
-from ...data.columns import Column, Labels, is_missing
+from ...data.columns import CellError, Column, Labels, is_missing
 from ...data.keys import fingerprints, fit_int64
 from ...dataset.dataset import Dataset
 from ...dataset.options import is_named
@@ -15,6 +16,7 @@ from ...formula.frame import Frame
 from ...formula.syntax import Name
 from ...formula.terms import rewritten
 from ...formula.time_advice import instrumented_differences
+from ...formula.values import WrongType, as_numbers, high, of_column
 from ...inference.residuals import Residuals
 from ...inference.tails import chi_square_upper, f_upper, t_two_sided
 from ...model.finding import Finding, Remedy, Verdict, weigh
@@ -274,7 +276,7 @@ def _treatments(subject: Subject) -> list[int]:
     return [slot for slot in single if limits[0, slot - 1] == 0 and limits[1, slot - 1] == -1][:5]
 
 
-def staggered_treatment(of_model: Excerpt, others: Excerpt | None) -> Finding | None:
+def staggered_treatment(of_model: Excerpt, rows: Dataset) -> Finding | None:
     """With unit and period effects, a treatment that starts at different times is partly measured against units that
     have it already. Its estimate then holds only if the effect is the same in every cohort and period."""
     subject = of_model.subject
@@ -284,10 +286,14 @@ def staggered_treatment(of_model: Excerpt, others: Excerpt | None) -> Finding | 
     for slot in _treatments(subject):
         column = columns_at(of_model.block, [slot])[0]
         term = next(term for term, slots in subject.design.slots if slot in slots)
-        names = [name for name in factors if name not in term.reads][:2]
+        names = [name for name in factors if term.reads != {name}][:2]
         if len(names) < 2 or not np.isin(column, (0, 1)).all():
             continue
-        unit, time = sorted(names, key=lambda name: name == subject.options.order)
+        unit, time = names
+        if time != subject.options.order and (
+            unit == subject.options.order or not _is_time(of_model.key(time), of_model.key(unit), column)
+        ):
+            unit, time = time, unit
         periods = _codes(of_model.key(time))
         cohorts = _cohorts(_codes(of_model.key(unit)), periods, column == 1)
         if cohorts is None:
@@ -300,14 +306,16 @@ def staggered_treatment(of_model: Excerpt, others: Excerpt | None) -> Finding | 
             summary += ". Its estimate holds if its effect is steady, and there is no sign that it is not."
             return Finding("", "ok", summary, details=details)
         summary += ", so its estimate compares treated units with each other, and can even have the wrong sign."
-        remedy = Remedy(f"Estimate effects by cohort and period: add a column of each {unit}'s start, and check again.")
-        start = _cohort_column(others, unit, of_model.key(unit), cohorts) if others else None
-        if start and not term.has_category:
-            formula = subject.design.formula
-            labels = tuple(part.label for part in term.parts)
-            terms = [(*each, "by cell") if set(each) == set(labels) else each for each in formula.terms]
-            text = rewritten(formula, terms, replacements={"by cell": f"C({Name(start)}):C({Name(time)})"})
-            remedy = subject.advise("Estimate effects by cohort and period: fit {}.", text)
+        found = _start_and_period(rows, slot, [time, unit])
+        start, time = found or ("first_period", time)
+        formula = subject.design.formula
+        labels = {part.label for part in term.parts}
+        terms = [("treatment",) if set(each) == labels else each for each in formula.terms]
+        text = rewritten(formula, terms, replacements={"treatment": f"staggered({Name(start)}, {Name(time)})"})
+        remedy = subject.advise("Estimate effects by cohort and period: fit {}.", text)
+        if not found:
+            new = f"Add a column {start}, with each {unit}'s first treated {time} in all its rows, or missing if none."
+            remedy = Remedy(f"{new} {remedy.text}")
         return Finding("", "fail" if p < 0.001 else "caution", summary, details=details, remedy=remedy)
     return None
 
@@ -338,17 +346,31 @@ def _between_p(excerpt: Excerpt, cells: Array, df: int) -> float:
     return f_upper((between / df) / (within / df_resid), df, df_resid)
 
 
-def _cohort_column(others: Excerpt, unit: str, unit_keys: Array, cohorts: Array) -> str | None:
-    """A column of the data that has one value for each cohort, in the units that both excerpts hold."""
-    _, here, there = np.intersect1d(unit_keys, others.key(unit), return_indices=True)
-    for name in others.names if len(np.unique(cohorts[here])) > 1 else ():
-        values = others.key(name)
-        is_per_unit = _codes(others.key(unit), values).max() == _codes(others.key(unit)).max()
-        if (
-            is_per_unit
-            and _codes(values[there], cohorts[here]).max() == _codes(values[there]).max() <= cohorts.max() + 2
-        ):
-            return name
+def _is_time(key: Array, units: Array, treated: Array) -> bool:
+    """Whether no unit goes from treated to untreated as a key rises."""
+    order = np.lexsort([key, units])
+    return not ((np.diff(treated[order]) < 0) & (np.diff(units[order]) == 0)).any()
+
+
+def _start_and_period(rows: Dataset, slot: int, factors: list[str]) -> tuple[str, str] | None:
+    """Two columns from which `staggered` would read the treatment just as it is in the first rows."""
+    needs = rows.reader.needs
+    names = [*needs, *rows.source.others(needs)[:50]]
+    with suppress(DataError):  # a column that the model does not use may be unreadable
+        batch = next(rows.source.read(dict.fromkeys(names, "key") | dict(needs))).part(0, MOST_ROWS)
+        block = rows.reader(replace(batch, columns={name: batch.columns[name] for name in needs}))
+        if block is None or not (treated := columns_at(block, [slot])[0] == 1).any():
+            return None
+        columns = {name: batch.columns[name][block.rows - batch.start] for name in names}
+        numbers = {}
+        for name, column in columns.items():
+            with suppress(WrongType, CellError):
+                numbers[name] = high(as_numbers(of_column(column)))
+        for (period, unit), (start, first) in product(permutations(factors), numbers.items()):
+            if period in numbers and np.array_equal((numbers[period] >= first) & (first != 0), treated):
+                units = _codes(fingerprints(columns[unit]))
+                if _codes(units, first).max() == units.max():
+                    return start, period
     return None
 
 

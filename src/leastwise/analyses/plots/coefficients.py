@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import BLUE, GREY, footnote, headline, label, literal, panels, shortened
+from ...core.canvas import footnote, headline, panels, shortened
 from ...core.errors import OptionError
-from ...core.interval_plots import Forest, Series, draw_forest, write_estimates
-from ...core.notation import NOT_ESTIMABLE, confidence_level, number
+from ...core.interval_plots import Forest, Series, draw_forest, event_figure, signed, write_estimates
+from ...core.notation import NOT_ESTIMABLE, confidence_level
 from ...formula.coding import Part, Term
 from ...formula.design import Design
 from ...formula.hypotheses import no_such_term
@@ -22,6 +22,7 @@ from ..effects.margins import crossed
 from ..effects.means import Covariate
 from ..effects.predictors import Predictors
 from ..effects.table import series_of
+from ..effects.treatment import has_effects, treatment_effects
 from ..summary import Coefficient, coefficient_table
 from .effects import with_level
 
@@ -31,14 +32,14 @@ if TYPE_CHECKING:
 
 _MOST_TERMS = 40
 _LIKE_SCALES = 5  # columns whose standard deviations are within this factor can share an axis in their own units
-_UNEVEN = 5  # a gap this many times the smallest, as before a code for "never", would squeeze the others
-_MOST_TICKS = 16
 
 
 def coefficient_plot(model: FittedModel, of: Sequence[str] = (), ax: Axes | None = None) -> Figure:
     design = model.design
     if not model.terms:
         raise OptionError("This model has no coefficients to plot. Add a term to the formula.")
+    if not of and has_effects(model):
+        return treatment_effects(model, by="time").plot(ax=ax)
     slots = [slot for name in of for slot in _slots(model, name)] or range(
         min(design.width, design.intercepts or 1), design.width + 1
     )
@@ -119,13 +120,11 @@ def _event_study(model: FittedModel, slots: Sequence[int], ax: Axes | None) -> F
             continue
         series, reference = _effects_by_period(model, term, periods, own)
         if np.isfinite(series.estimate).sum() > 1:
-            figure, (axes,) = panels(ax=ax)
-            _draw_periods(axes, series, reference)
             treatment = ":".join(part.column_name(part.values[-1]) for part in term.parts if part is not periods)
-            effect = f"Effect of {literal(treatment)}" if treatment else "Effect"
-            x_name = f"{literal(periods.title)} (reference: {_period(reference)})"
-            label(axes, with_level(model, "Event study"), x=x_name, y=f"{effect} on {literal(model.design.response)}")
-            return figure
+            effect = f"Effect of {treatment}" if treatment else "Effect"
+            x_name = f"{periods.title} (reference: {signed(reference)})"
+            y_name = f"{effect} on {model.design.response}"
+            return event_figure(series, reference, with_level(model, "Event study"), x_name, y_name, ax)
     return None
 
 
@@ -168,25 +167,3 @@ def _effects_by_period(model: FittedModel, term: Term, periods: Part, slots: ran
 def _second_less_first(part: Part, periods: int) -> Array:
     """The weight of each of a part's columns, at every period. One that has a single column is that difference."""
     return np.outer([-1.0, 1.0] if len(part.values) == 2 else [1.0], np.ones(periods))
-
-
-def _draw_periods(axes: Axes, series: Series, reference_time: float) -> None:
-    times = series.x
-    gaps = np.diff(times)
-    x = np.arange(len(times)) if gaps.max() > _UNEVEN * gaps.min() else times
-    reference = int(np.searchsorted(times, reference_time))
-    axes.axhline(0, color=GREY, linewidth=1)
-    # The event is at 0 if the periods count from it, and otherwise just after the reference.
-    first_after = int(np.searchsorted(times, 0)) if times[0] < 0 else reference + 1
-    if first_after < len(times):
-        axes.axvline((x[first_after - 1] + x[first_after]) / 2, color=GREY, linewidth=1, linestyle="--")
-    axes.vlines(x, series.low, series.high, color=BLUE, linewidth=2)
-    axes.plot(x, series.estimate, "o-", color=BLUE, linewidth=0.8, markersize=5)
-    axes.plot(x[reference], 0, "o", color=BLUE, markerfacecolor="white", markersize=7)
-    stride = -(-len(x) // (_MOST_TICKS if np.abs(times).max() < 100 else _MOST_TICKS // 2))
-    ticks = slice(reference % stride, None, stride)
-    axes.set_xticks(x[ticks], [_period(time) for time in times[ticks]])
-
-
-def _period(time: float) -> str:
-    return number(time).replace("-", "−")

@@ -33,6 +33,7 @@ from ..effects.means import adjusted_means
 from ..effects.predictors import Predictors
 from ..effects.ratios import ratios
 from ..effects.slopes import average_slopes
+from ..effects.treatment import has_effects, treatment_effects
 from ..plots.bins import has_bins
 from ..plots.coefficients import coefficient_plot
 from ..plots.effects import (
@@ -112,14 +113,14 @@ def report(model: FittedModel, data: NewData | None, command: str | None) -> str
     table, legends = printed_coefficients(model)
     coefficients = _Block("Coefficients", table, setting_lines(model), legends + goodness_lines(model))
     findings, how_to_read = sentences(model, data)
-    experiment = _experiment(model, data)
+    experiment = [] if model.design.staggered else _experiment(model, data)
     fields = {
         "formula": model.design.title,
         "method": model.description.heading,
         "headline": _headline(model),
         "findings": findings,
         "how_to_read": how_to_read,
-        "tables": [*experiment, coefficients, *_ratios(model), *_variances(model)],
+        "tables": [*experiment, coefficients, *_treatment(model), *_ratios(model), *_variances(model)],
         "slopes": [] if experiment and model.estimator.link.is_linear else _slopes(model, data),
         "command": command or _python_call(model),
         "split_at_flags": _FLAG.split,
@@ -193,6 +194,11 @@ def _block(heading: str, result: Result, meaning: Sequence[str] = ()) -> _Block:
     index, table = next((index, part) for index, part in enumerate(parts) if isinstance(part, Table))
     notes = [note.message for note in getattr(result, "notes", ()) if note.code in _NOTES_ON_TABLES]
     return _Block(heading, table, meaning, [*map(str, parts[index + 1 :]), *notes])
+
+
+def _treatment(model: FittedModel) -> list[_Block]:
+    tables = (treatment_effects(model, by) for by in ("time", "cohort") if has_effects(model))
+    return [_block(table.title, table) for table in tables]
 
 
 def _variances(model: FittedModel) -> list[_Block]:
@@ -312,7 +318,7 @@ def _subjects(model: FittedModel) -> dict[str, list[Subject]]:
 
 
 def _ratios(model: FittedModel) -> list[_Block]:
-    if not model.can(Ability.RATIOS) or not model.can(Ability.TESTS):
+    if model.design.staggered or not (model.can(Ability.RATIOS) and model.can(Ability.TESTS)):
         return []
     table = ratios(model, level=None, profile=False, data=None)
     return [_block(table.title, table, ["What one unit more, or another level, multiplies by. 1 is no difference."])]

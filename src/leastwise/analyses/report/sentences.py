@@ -23,6 +23,7 @@ from ..effects.estimates import Estimate
 from ..effects.means import Covariate, covariates
 from ..effects.predictors import Predictor, Predictors
 from ..effects.slopes import average_slopes
+from ..effects.treatment import has_effects, treatment_effects
 from ..summary import Coefficient, coefficient_table
 
 _MOST_SENTENCES = 6
@@ -68,6 +69,9 @@ def _how_to_read(model: FittedModel) -> str:
     if design.endogenous:
         names = listed(design.names[slot] for slot in design.endogenous)
         return f"These are estimates{allowing}. What is said of {names} holds only if the instruments are valid."
+    if design.staggered:
+        parallel = "without the treatment, every cohort would have moved as the controls did"
+        return f"These are estimates{allowing}. The treatment's effect holds only if, {parallel}."
     return f"These are associations in this data{allowing}. They do not by themselves show what causes what."
 
 
@@ -89,7 +93,10 @@ class _Reader:
         may_average = len(predictors.main) <= _MOST_AVERAGED
         done: set[str] = set()
         for term, slots in design.slots:
-            if term.reads & in_one_term and _stands_alone(term, predictors):
+            if design.staggered and term.name == str(design.staggered.call):
+                yield from self._of_treatment()
+                done |= {term.name, *term.reads}
+            elif term.reads & in_one_term and _stands_alone(term, predictors):
                 rows = [table[slot] for slot in slots]
                 yield from self._of_term(term, slots[0], rows, predictors, may_average)
                 done |= term.reads & in_one_term
@@ -99,6 +106,13 @@ class _Reader:
                         done.add(one.name)
                         yield from self._of_predictor(one)
         yield from self._of_interactions()
+
+    def _of_treatment(self) -> Iterator[_Sentence]:
+        link = self.model.estimator.link
+        if has_effects(self.model) and (link.is_linear or link.of_differences or link.ratios):
+            ratio = "" if link.is_linear or link.of_differences else link.ratios.removesuffix("s")
+            for sentence in self._said([_Change("Once units are treated")], treatment_effects(self.model).rows, ratio):
+                yield replace(sentence, strength=math.inf)  # it is what the model was fitted for
 
     def _of_interactions(self) -> Iterator[_Sentence]:
         """Without its margins, the test of a product is not one of whether a predictor's slope depends on another."""

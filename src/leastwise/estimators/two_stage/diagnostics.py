@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.errors import listed
+from ...core.front import options, spelt
 from ...formula.design import Design
 from ...inference.cluster_leverage import MappedRows
 from ...inference.clustered import Clustered
-from ...inference.contrasts import JointTests
-from ...inference.covariance import Covariance, Wald
+from ...inference.covariance import Classical, Covariance, Vcov, Wald
 from ...inference.few_clusters import BiasReduced, Jackknife
 from ...inference.goodness import Goodness
 from ...inference.heteroskedastic import POWERS, Heteroskedastic
@@ -34,6 +34,26 @@ class ChiSquare:
 
 
 @dataclass(frozen=True, eq=False)
+class LastColumns:
+    """The effects of an auxiliary regression's last columns, beyond the others."""
+
+    basis: Array  # their whitened directions
+    effects: Array
+    vcov: Vcov
+
+    @property
+    def covariance(self) -> Array:
+        return self.vcov.matrix(self.basis)
+
+    @property
+    def wald(self) -> Wald:
+        """The test that they are zero. F is infinite if they make the fit exact."""
+        if self.vcov.variance == 0:
+            return Wald(np.inf, len(self.effects), self.vcov.errors.df)
+        return self.vcov.wald(self.basis, self.effects)
+
+
+@dataclass(frozen=True, eq=False)
 class InstrumentTests:
     solution: Solution
     covariance: Covariance
@@ -45,29 +65,22 @@ class InstrumentTests:
         assert isinstance(state, TwoStageState)
         return state.columns
 
-    @property
-    def estimable(self) -> list[int]:
-        """The endogenous columns that the others do not determine."""
-        assert self.solution.factor
-        return [column for column in self.columns.endogenous if column + 1 in self.solution.factor.columns]
-
     def strength(self, design: Design) -> dict[str, Wald]:
         """The test of the instruments for each endogenous column, by its name."""
-        return {design.names[column + 1]: self.conditional_first_stage(column) for column in self.estimable}
+        return {design.names[column + 1]: self.first_stage(column) for column in self.columns.estimable}
 
     def first_stage(self, column: int) -> Wald:
-        """The test that the instruments add nothing to the exogenous columns in predicting one endogenous column."""
-        return self._instruments_explain(self.columns.columns([column]), like=column)
+        """The test that the instruments add nothing to the exogenous columns in predicting an endogenous one.
 
-    def conditional_first_stage(self, column: int) -> Wald:
-        """The same for what the other endogenous columns leave of it (Sanderson and Windmeijer, 2016)."""
-        if len(self.estimable) == 1:
-            return self.first_stage(column)
+        Among several, it is of what the others leave of it (Sanderson and Windmeijer, 2016).
+        """
         columns = self.columns
-        others = [*columns.exogenous, *(other for other in self.estimable if other != column)]
+        if len(columns.estimable) == 1:
+            return self.on_instruments(columns.columns([column]), like=column).wald
+        others = [*columns.exogenous, *(other for other in columns.estimable if other != column)]
         coef = factorise(columns.second_stage.select([*others, column]), columns.intercept).coef
-        test = self._instruments_explain(columns.residual(column, others, coef), like=column)
-        df = test.df - len(self.estimable) + 1
+        test = self.on_instruments(columns.residual(column, others, coef), like=column).wald
+        df = test.df - len(columns.estimable) + 1
         return Wald(test.f * test.df / df, df, test.df_resid)
 
     def endogeneity(self) -> Wald:
@@ -78,7 +91,7 @@ class InstrumentTests:
         free = columns.independent(columns.endogenous)
         controls = columns.first_stage_residuals[:, [columns.endogenous.index(column) for column in free]]
         functions = np.concatenate([columns.columns(predictors), controls, columns.columns([response])], axis=1)
-        return self._test_last(functions, like=[*predictors, *free, response], count=len(free))
+        return self._last(functions, like=[*predictors, *free, response], count=len(free)).wald
 
     def overidentification(self) -> ChiSquare:
         """Sargan's test, or Hansen's under robust errors, that the residuals are uncorrelated with all instruments.
@@ -86,22 +99,19 @@ class InstrumentTests:
         Both take the variance under that hypothesis, with no correction for the size of the sample.
         """
         columns = self.columns
-        response = columns.layout.response()
-        regressors = [*columns.exogenous, *columns.instruments]
-        residual = columns.residual(response, range(columns.layout.predictors), self.solution.coef)
-        functions = np.concatenate([columns.columns(regressors), residual], axis=1)
-        auxiliary = self._solve(functions, like=[*regressors, response])
+        residual = columns.structural_residual(self.solution.coef)
+        functions = np.concatenate([columns.columns(columns.regressors), residual], axis=1)
+        auxiliary = self._solve(functions, like=[*columns.regressors, columns.layout.response()])
         assert auxiliary.factor
         excluded = auxiliary.factor.columns > len(columns.exogenous)
-        df = int(excluded.sum()) - len(self.estimable)
+        df = int(excluded.sum()) - len(columns.estimable)
         if df == 0:
             return ChiSquare(np.nan, 0)
         n = self.solution.goodness.n
         effects = auxiliary.factor.effects
         if self.covariance.kind == "classical":
             return ChiSquare(n * float(effects @ effects) / self.solution.goodness.rss, df)
-        first_stages = [factorise(columns.moments.select([*regressors, j]), columns.intercept) for j in self.estimable]
-        used = [stage.effects[excluded] / np.linalg.norm(stage.effects[excluded]) for stage in first_stages]
+        used = [stage / np.linalg.norm(stage) for stage in map(columns.instrument_effects, columns.estimable)]
         surplus = complement(np.array(used)) @ np.eye(len(effects))[excluded]
         under_null = replace(
             auxiliary,
@@ -114,21 +124,20 @@ class InstrumentTests:
         correction = clusters / (clusters - 1) if vcov.errors.kind == "cluster" else 1.0
         return ChiSquare(vcov.wald(surplus, surplus @ effects).f * df * correction, df)
 
-    def _instruments_explain(self, response: Array, like: int) -> Wald:
+    def on_instruments(self, response: Array, like: int) -> LastColumns:
+        """Regress a function on the exogenous columns and then the instruments."""
         columns = self.columns
-        regressors = [*columns.exogenous, *columns.instruments]
-        functions = np.concatenate([columns.columns(regressors), response], axis=1)
-        return self._test_last(functions, like=[*regressors, like], count=len(columns.instruments))
+        functions = np.concatenate([columns.columns(columns.regressors), response], axis=1)
+        return self._last(functions, like=[*columns.regressors, like], count=len(columns.instruments))
 
-    def _test_last(self, functions: Array, like: Sequence[int], count: int) -> Wald:
-        """Regress the last function on the others, and test the last `count` of those."""
+    def _last(self, functions: Array, like: Sequence[int], count: int) -> LastColumns:
+        """Regress the last function on the others, and take the last `count` of those."""
         auxiliary = self._solve(functions, like)
         assert auxiliary.factor
-        tested = range(len(like) - count, len(like))
-        if not auxiliary.goodness.variance > 0:
-            return Wald(np.inf if auxiliary.goodness.df_resid > 0 else np.nan, count, auxiliary.goodness.df_resid)
-        vcov = self.covariance.estimate(auxiliary, self._rows_of(functions))
-        return JointTests(auxiliary.factor, auxiliary.effects, vcov).sequential(tested).wald
+        tested = auxiliary.factor.columns >= len(like) - count
+        covariance = self.covariance if auxiliary.goodness.variance > 0 else Classical()
+        vcov = covariance.estimate(auxiliary, self._rows_of(functions))
+        return LastColumns(np.eye(len(tested))[tested], auxiliary.effects[tested], vcov)
 
     def _solve(self, functions: Array, like: Sequence[int]) -> Solution:
         moments = self.columns.moments_of(functions, like)
@@ -168,29 +177,35 @@ def _uncorrected(covariance: Covariance) -> Covariance:
 WEAK_F = 10.0  # Staiger and Stock's rule
 
 
-def weak_instruments(first_stages: Mapping[str, Wald], errors: str) -> Finding:
+def weak_instruments(first_stages: Mapping[str, Wald], errors: str, is_liml: bool) -> Finding:
     """The check of the instruments' strength. Among several endogenous columns, the weakest counts."""
     test = f"{'Sanderson-Windmeijer' if len(first_stages) > 1 else 'First-stage'} F ({errors} errors)"
     details: dict[str, object] = {"f_by_term": {name: stage.f for name, stage in first_stages.items()}}
     if undefined := [name for name, stage in first_stages.items() if math.isnan(stage.f)]:
         advice = f"The {errors} covariance lacks the rank to test the instruments of {listed(undefined)}."
         return Finding(test, "undefined", advice, details=details)
-    name = min(first_stages, key=lambda name: first_stages[name].f)
-    weakest = first_stages[name]
+    weakest = min(first_stages.values(), key=lambda stage: stage.f)
     verdict: Verdict = "ok"
     advice = f"The instruments predict {listed(first_stages)} well enough: F is at least {WEAK_F:g}."
     if weakest.f < WEAK_F:
         verdict = "fail"
-        advice = weak_advice(name)
+        advice = weak_advice(first_stages, is_liml)
     details |= {"df": weakest.df, "df_resid": weakest.df_resid}
     return Finding(test, verdict, advice, statistic=weakest.f, p=weakest.p, details=details)
 
 
-def weak_advice(name: str) -> str:
-    return (
-        f"The instruments are weak for {name} (F below {WEAK_F:g}), so the estimates lean toward least squares and "
-        "their intervals are too narrow. Drop the weakest instruments, or find stronger ones."
+def weak_advice(first_stages: Mapping[str, Wald], is_liml: bool) -> str:
+    weak = [name for name, stage in first_stages.items() if stage.f < WEAK_F]
+    harm = (
+        "intervals may be too narrow" if is_liml else "estimates lean toward least squares and intervals are too narrow"
     )
+    remedy = "Find stronger instruments."
+    if len(first_stages) == 1:
+        call = spelt(f"weak_interval({weak[0]!r})", options(weak_interval=weak[0]))
+        remedy = f"Report {call}, which holds however weak they are."
+    if not is_liml:
+        remedy += f" With spare instruments, {options(method='liml')} leans less."
+    return f"The instruments are weak for {listed(weak)} (F below {WEAK_F:g}), so {harm}. {remedy}"
 
 
 def endogeneity(control_function: Wald, errors: str) -> Finding:

@@ -1,12 +1,13 @@
 """Two-stage least squares."""
 
 from dataclasses import asdict, dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from ...core.errors import DataError, Note, counted, listed
 from ...core.front import option
-from ...core.schema import Record
+from ...core.schema import Kind, Record
 from ...dataset.sample import Sample
 from ...formula.coding import Part
 from ...formula.design import Design
@@ -15,6 +16,7 @@ from ...formula.terms import SpecialTerm, rewritten
 from ...inference.abilities import Ability
 from ...inference.covariance import Classical, Covariance
 from ...inference.goodness import NAN, Goodness
+from ...inference.hac import Prewhitened
 from ...inference.solution import Solution
 from ...model import notes
 from ...model.absorption import WithinSample
@@ -24,11 +26,12 @@ from ...model.finding import Finding
 from ...model.link import IDENTITY
 from ...model.objective import Objective
 from ...numerics.block import Rows
-from ...numerics.factor import Factor, error_ratio, factorise
+from ...numerics.factor import Factor, error_ratio
 from ...numerics.moments import Moments, Profile
 from ..least_squares import LeastSquares
+from .anderson_rubin import accepted_values
 from .diagnostics import WEAK_F, InstrumentTests, endogeneity, overidentification, weak_advice, weak_instruments
-from .instrumented import SAVED_STATE, Instrumented, TwoStageState, with_instruments
+from .instrumented import Instrumented, TwoStageState, with_instruments
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class TwoStage(Estimator):
 
     name = "two-stage"
     link = IDENTITY
-    saved_state = SAVED_STATE
+    state_type: ClassVar[type[TwoStageState]] = TwoStageState
     default_covariance = Classical()
     special_terms = frozenset({SpecialTerm.INSTRUMENTS, SpecialTerm.OFFSET, SpecialTerm.ABSORBED})
     abilities = frozenset(
@@ -57,6 +60,7 @@ class TwoStage(Estimator):
             Ability.NORMALITY_CHECK,
             Ability.RESIDUAL_PLOTS,
             Ability.STANDARDISED_RESIDUALS,
+            Ability.WEAK_INTERVAL,
         }
     )
 
@@ -70,6 +74,10 @@ class TwoStage(Estimator):
             Ability.UPDATE: "It needs the old rows. Fit all rows again.",
         }
 
+    @property
+    def saved_state(self) -> Kind:
+        return self.state_type.saved()
+
     def solve(self, sample: Sample) -> Solution:
         return solve_within_effects(sample, self._solve)
 
@@ -78,26 +86,26 @@ class TwoStage(Estimator):
         structural = Objective.of(sample)  # which says whether X alone needs exact sums, and spans a constant
         sample = structural.sample
         columns = Instrumented.of(_moments_with_instruments(sample), design)
-        factor = factorise(columns.second_stage, design.intercept)
-        rss = columns.moments.select(columns.layout.regression()).residual_sum(factor.coef)
+        factor = columns.factor
+        observed = columns.moments.select(columns.layout.regression())
         error = max(
             error_ratio(columns.reduced_form_moments, columns.reduced_form, design.intercept, columns.reduced_form.rss),
-            error_ratio(columns.second_stage, factor, design.intercept, rss),
+            error_ratio(columns.second_stage, factor, design.intercept, observed.residual_sum(factor.coef)),
         )
         if error > 1 and sample.can_refine:
             return self._solve(sample.refined())
         assert structural.factor
         _require_identified(design, columns, factor, structural.factor)
-        if structural.factor.rss == 0:
-            rss = 0.0
+        state = self.state_type(columns)
+        rss = observed.residual_sum(state.coef) if structural.factor.rss else 0.0
         goodness = Goodness.of(sample.profile, df_model=len(factor.columns), rss=rss, centred=structural.centred)
         solution = Solution(
-            coef=factor.coef,
-            goodness=replace(goodness, log_weight=NAN),  # no likelihood is maximised
+            coef=state.coef,
+            goodness=replace(goodness, log_weight=NAN),  # it has no likelihood of y alone
             profile=sample.profile,
             moments=columns.second_stage,
             factor=factor,
-            state=TwoStageState(columns),
+            state=state,
         )
         remarks = [
             *structural.notes,
@@ -123,14 +131,19 @@ class TwoStage(Estimator):
     ) -> tuple[Tests, list[Note]]:
         """The strength of the instruments, by endogenous column."""
         strength = InstrumentTests(solution, covariance, rows).strength(design)
-        weak = [name for name, test in strength.items() if test.f < WEAK_F]
-        return strength, [Note("weak_instruments", weak_advice(listed(weak)), warn=True)] if weak else []
+        if not any(test.f < WEAK_F for test in strength.values()):
+            return strength, []
+        return strength, [Note("weak_instruments", weak_advice(strength, "method" in self.arguments()), warn=True)]
 
     def own_checks(self, design: Design, solution: Solution, covariance: Covariance, rows: Rows) -> dict[str, Finding]:
         tests = InstrumentTests(solution, covariance, rows)
         surplus = tests.overidentification()
+        weak = weak_instruments(tests.strength(design), covariance.kind, "method" in self.arguments())
+        if weak.flagged and len(design.endogenous) == 1 and not isinstance(covariance, Prewhitened):
+            values = accepted_values(tests, design.names[-1], level=0.95).in_words
+            weak = replace(weak, summary=f"{weak.summary} Values in the Anderson-Rubin 95% set: {values}.")
         return {
-            "weak_instruments": weak_instruments(tests.strength(design), covariance.kind),
+            "weak_instruments": weak,
             "endogeneity": endogeneity(tests.endogeneity(), covariance.kind),
             "overidentification": overidentification(surplus.statistic, surplus.df, covariance.kind),
         }

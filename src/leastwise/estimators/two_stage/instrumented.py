@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from ...core.lazy import lazy
-from ...core.schema import COUNT, array, optional, record, require
+from ...core.schema import COUNT, Kind, array, optional, record, require
 from ...formula.design import INSTRUMENTS, Design, Layout
 from ...inference.residuals import Residuals
 from ...inference.solution import State
@@ -53,6 +53,11 @@ class Instrumented:
     def instruments(self) -> list[int]:
         return list(range(self.layout.predictors, self.layout.response()))
 
+    @property
+    def regressors(self) -> list[int]:
+        """[W Z], the columns of every first stage."""
+        return [*self.exogenous, *self.instruments]
+
     @lazy
     def reduced_form(self) -> Factor:
         """The factor of [W Z D y]. It shows the instruments that add nothing, and any of D that they fit exactly."""
@@ -60,11 +65,11 @@ class Instrumented:
 
     @property
     def reduced_form_moments(self) -> Moments:
-        return self.moments.select([*self.exogenous, *self.instruments, *self.endogenous, self.layout.response()])
+        return self.moments.select([*self.regressors, *self.endogenous, self.layout.response()])
 
     def independent(self, columns: Sequence[int]) -> list[int]:
         """The given columns, less any that earlier ones in `reduced_form` determine."""
-        order = [*self.exogenous, *self.instruments, *self.endogenous]
+        order = [*self.regressors, *self.endogenous]
         return [column for column in columns if order.index(column) + 1 in self.reduced_form.columns]
 
     def columns(self, columns: Sequence[int]) -> Array:
@@ -79,17 +84,27 @@ class Instrumented:
         function[:, 0, [0, *(j + 1 for j in regressors)]] = -coef
         return function
 
+    def structural_residual(self, coef: Array) -> Array:
+        """The function that gives y − [1 W D]·coef."""
+        return self.residual(self.layout.response(), range(self.layout.predictors), coef)
+
+    def reduced(self, column: int) -> Factor:
+        """The regression of one column on [W Z]."""
+        return factorise(self.moments.select([*self.regressors, column]), self.intercept)
+
+    def instrument_effects(self, column: int) -> Array:
+        """What the instruments explain of a column beyond W, in whitened coordinates."""
+        factor = self.reduced(column)
+        return np.asarray(factor.effects[factor.columns > len(self.exogenous)])
+
+    def unexplained(self, columns: Sequence[int]) -> Array:
+        """The functions that give what [W Z] leave of some columns."""
+        return np.concatenate([self.residual(j, self.regressors, self.reduced(j).coef) for j in columns], axis=1)
+
     @lazy
     def first_stage_residuals(self) -> Array:
         """V, a function for each endogenous column."""
-        regressors = [*self.exogenous, *self.instruments]
-        functions = [
-            self.residual(
-                column, regressors, factorise(self.moments.select([*regressors, column]), self.intercept).coef
-            )
-            for column in self.endogenous
-        ]
-        return np.concatenate(functions, axis=1)
+        return self.unexplained(self.endogenous)
 
     @lazy
     def second_stage(self) -> Moments:
@@ -98,6 +113,16 @@ class Instrumented:
         functions = self.columns(regression)
         functions[:, self.endogenous] = plus(functions[:, self.endogenous], -self.first_stage_residuals)
         return self.moments_of(functions, like=regression)
+
+    @lazy
+    def factor(self) -> Factor:
+        """That of the second stage."""
+        return factorise(self.second_stage, self.intercept)
+
+    @property
+    def estimable(self) -> list[int]:
+        """The endogenous columns that the others do not determine."""
+        return [column for column in self.endogenous if column + 1 in self.factor.columns]
 
     def moments_of(self, functions: Array, like: Sequence[int]) -> Moments:
         """Each function takes its rounding from the column that it is `like`."""
@@ -115,29 +140,33 @@ class Instrumented:
 class TwoStageState(State):
     columns: Instrumented
 
+    @property
+    def coef(self) -> Array:
+        return self.columns.factor.coef
+
     def residuals(self, plain: Residuals) -> Residuals:
         return TwoStageResiduals(
             **{field.name: getattr(plain, field.name) for field in fields(plain)}, columns=self.columns
         )
 
+    @classmethod
+    def saved(cls) -> Kind:
+        def loaded(design: Design, table: Array, n: int, noise: Array, rounding: Array | None) -> TwoStageState:
+            width = design.width + len(design.instrument_names) + 1
+            matches = len(noise) == width and table.shape == (2, width + 1, width + 1)
+            require(matches, "its instruments are not its formula's")
+            limits = np.full((2, width), -np.inf)
+            moments = Moments(table, n=n, log_weight=np.nan, noise=noise, limits=limits, rounding=rounding)
+            return cls(Instrumented.of(moments, design))
 
-def _state(design: Design, table: Array, n: int, noise: Array, rounding: Array | None) -> TwoStageState:
-    width = design.width + len(design.instrument_names) + 1
-    require(len(noise) == width and table.shape == (2, width + 1, width + 1), "its instruments are not its formula's")
-    moments = Moments(
-        table, n=n, log_weight=np.nan, noise=noise, limits=np.full((2, width), -np.inf), rounding=rounding
-    )
-    return TwoStageState(Instrumented.of(moments, design))
-
-
-SAVED_STATE = record(
-    _state,
-    ["design"],
-    table=array(2, -1, -1).of("columns.moments.table"),
-    n=COUNT.of("columns.moments.n"),
-    noise=array("with instruments").of("columns.moments.noise"),
-    rounding=optional(array("with instruments")).of("columns.moments.rounding"),
-)
+        return record(
+            loaded,
+            ["design"],
+            table=array(2, -1, -1).of("columns.moments.table"),
+            n=COUNT.of("columns.moments.n"),
+            noise=array("with instruments").of("columns.moments.noise"),
+            rounding=optional(array("with instruments")).of("columns.moments.rounding"),
+        )
 
 
 @dataclass(frozen=True, eq=False)
