@@ -93,13 +93,13 @@ def test_the_rows_below_the_estimates_are_the_users_to_choose():
             lw.compare(fits, **bad)
 
 
-@pytest.mark.parametrize(("terms", "options"), [(" + (1 | g)", {}), ("", {"correlation": "compound", "panel": "g"})])
+@pytest.mark.parametrize(("terms", "options"), [(" + (1 | g)", {}), ("", {"correlation": "compound", "panel": "g"}), (" | g", {}), (" | g", {"family": "gamma"})])
 def test_no_test_joins_fits_whose_grouping_was_reassigned(terms, options):
-    x, y = np.random.default_rng(0).normal(size=(2, 36))
+    x, y, z = np.random.default_rng(0).uniform(size=(3, 36))
     block, within = np.divmod(np.arange(36), 6)
-    data = {"x": x, "y": y + block + within, "g": block.copy()}
-    smaller = lw.fit(f"y ~ 1{terms}", data, **options)
-    assert len(lw.compare(smaller, lw.fit(f"y ~ x{terms}", pd.DataFrame(data), **options)).tests) == 1
-    assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x{terms}", data | {"g": within}, **options)))
+    data = {"x": x, "z": z, "y": y + block + within, "g": block.copy()}
+    smaller = lw.fit(f"y ~ z{terms}", data, **options)
+    assert len(lw.compare(smaller, lw.fit(f"y ~ x + z{terms}", pd.DataFrame(data), **options)).tests) == 1
+    assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x + z{terms}", data | {"g": within}, **options)))
     data["g"][:] = within
-    assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x{terms}", data, **options)))
+    assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x + z{terms}", data, **options)))

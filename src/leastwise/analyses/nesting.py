@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.errors import DataError, Note, listed
 from ..core.front import spelt
+from ..formula.special_terms import absorbed_key
 from ..inference.abilities import Ability
 from ..inference.covariance import Wald
 from ..inference.goodness import NAN
@@ -60,43 +61,43 @@ def neighbour_tests(models: Models, refits: Refits) -> tuple[list[NestedTest], l
     notes: list[Note] = []
     not_nested = []
     for pair in pairwise(models):
-        smaller, larger = sorted(pair, key=lambda name: -models[name].solution.goodness.df_resid)
+        names = sorted(pair, key=lambda name: (len(_covariance(models[name])), -models[name].solution.goodness.df_resid))
+        smaller, larger = (models[name] for name in names)
         if cause := how_rows_differ(models[pair[0]], models[pair[1]]):
             message = f"No F test between {listed(pair)}: they were fitted to different rows ({cause})."
             notes.append(Note("different_rows", message))
-        elif _covariance(models[smaller]) or _covariance(models[larger]):
-            found = _test_with_covariances(pair, models, refits)
+        elif _covariance(larger):
+            found = _test_with_covariances(names, smaller, larger, refits)
             if isinstance(found, NestedTest):
                 tests.append(found)
             else:
-                notes.append(
-                    found or Note("not_nested", f"No test between {listed(pair)}: they are not known to be nested.")
-                )
-        elif models[smaller].estimator.criterion != models[larger].estimator.criterion:
+                message = f"No test between {listed(pair)}: they are not known to be nested."
+                notes.append(found or Note("not_nested", message))
+        elif smaller.estimator.criterion != larger.estimator.criterion:
             continue  # they estimate different things
-        elif test := _nested_test(models[smaller], models[larger]):
-            by_deviance = _compares_deviances(models[larger])
-            test = ratio_test(models[smaller], models[larger]) if by_deviance else test
-            tests.append(_named_test(smaller, larger, test, models[larger].vcov.errors.kind, by_deviance))
-            notes += why_undefined(models[larger], {f"{larger} against {smaller}": test})
-        elif models[larger].vcov.errors.robust and _differ_by_effects(models[smaller], models[larger]):
+        elif (test := _nested_test(smaller, larger)) and _group_alike(smaller, larger):
+            by_deviance = _compares_deviances(larger)
+            test = ratio_test(smaller, larger) if by_deviance else test
+            tests.append(_named_test(names, test, larger.vcov.errors.kind, by_deviance))
+            notes += why_undefined(larger, {f"{names[1]} against {names[0]}": test})
+        elif larger.vcov.errors.robust and _differ_by_effects(smaller, larger):
             message = (
                 f"No F test between {listed(pair)}: absorbed effects can be tested only under classical errors. "
                 "For a robust test, enter the added factor as a term: C(column)."
             )
             notes.append(Note("untested_effects", message))
         else:
-            not_nested.append(f"{smaller} and {larger}")
+            not_nested.append(listed(names))
     if not_nested:
         message = f"No F test between {', or '.join(not_nested)}: they are not known to be nested."
         notes.append(Note("not_nested", message))
     return tests, notes
 
 
-def _named_test(smaller: str, larger: str, test: Wald, errors: str, likelihood_ratio: bool) -> NestedTest:
+def _named_test(names: list[str], test: Wald, errors: str, likelihood_ratio: bool = False) -> NestedTest:
     return NestedTest(
-        smaller=smaller,
-        larger=larger,
+        smaller=names[0],
+        larger=names[1],
         f=test.f,
         df=test.df,
         df_resid=test.df_resid,
@@ -111,41 +112,32 @@ def _compares_deviances(larger: FittedModel) -> bool:
     return uses_likelihood_ratios(larger) and "penalty" not in larger.estimator.arguments()
 
 
-def _test_with_covariances(pair: tuple[str, str], models: Models, refits: Refits) -> NestedTest | Note | None:
+def _test_with_covariances(names: list[str], smaller: FittedModel, larger: FittedModel, refits: Refits) -> NestedTest | Note | None:
     """The test of two normal models, of which one or both have random effects or correlated errors.
 
     None unless both the terms and the covariance of one are special cases of the other's.
     """
-    if not all(map(_is_normal, (models[name] for name in pair))):
+    if not _is_normal(smaller) or not _covariance(smaller).keys() <= _covariance(larger).keys():
         return None
-    names = sorted(pair, key=lambda name: (len(_covariance(models[name])), -models[name].solution.goodness.df_resid))
-    smaller, larger = (models[name] for name in names)
     added = {part: is_variance for part, is_variance in _covariance(larger).items() if part not in _covariance(smaller)}
-    if not _covariance(smaller).keys() <= _covariance(larger).keys():
-        return None
     same_terms = have_same_columns(smaller, larger)
     wald = None if same_terms else _nested_test(smaller, larger)
     if not (wald or (same_terms and added)) or not _group_alike(smaller, larger):
         return None
     errors = larger.vcov.errors.kind
-    if wald and not added and errors != "classical":
-        return _named_test(names[0], names[1], wald, errors, likelihood_ratio=False)
+    by_wald = _named_test(names, wald, errors) if wald and not added else None
+    if by_wald and errors != "classical":
+        return by_wald
     if not (same_terms and is_restricted(larger) and (is_restricted(smaller) or not _covariance(smaller))):
         refitted = [refits(name) for name in names]
         if not (refitted[0] and refitted[1]):
-            message = f"No test between {listed(pair)}: that takes fits by maximum likelihood. {refit_advice()}"
-            return (
-                _named_test(names[0], names[1], wald, errors, False)
-                if wald and not added
-                else Note("no_refit", message)
-            )
+            message = f"No test between {listed(names)}: that takes fits by maximum likelihood. {refit_advice()}"
+            return by_wald or Note("no_refit", message)
         smaller, larger = refitted[0], refitted[1]
     test = ratio_test(smaller, larger)
     if not test.df:  # as with two visits, where a structure may be as general as any
         return None
-    found = replace(
-        _named_test(names[0], names[1], test, "classical", likelihood_ratio=True), reml=is_restricted(larger)
-    )
+    found = replace(_named_test(names, test, "classical", likelihood_ratio=True), reml=is_restricted(larger))
     return replace(found, p=p_on_boundary(test), boundary=True) if any(added.values()) else found
 
 
@@ -154,13 +146,15 @@ def _group_alike(smaller: FittedModel, larger: FittedModel) -> bool:
 
     Models that lack their rows are taken at their names.
     """
-    shared = [name for name in smaller.solution.state.unit_keys if name in larger.solution.state.unit_keys]
+    if _within_variance(larger) and _factors(smaller) == _factors(larger):
+        return True  # `_nested_test` has seen to it, without a pass
+    shared = [name for name in _grouping_keys(smaller) if name in _grouping_keys(larger)]
     if not (shared and smaller.dataset and larger.dataset):
         return True
 
     def signature(model: FittedModel) -> Array:
         """The response's covariance with a random number for each level."""
-        keys = [model.solution.state.unit_keys[name] for name in shared]
+        keys = [_grouping_keys(model)[name] for name in shared]
         profile = model.solution.profile
 
         def summarise(block: Block) -> Array:
@@ -173,6 +167,12 @@ def _group_alike(smaller: FittedModel, larger: FittedModel) -> bool:
         return np.allclose(signature(smaller), signature(larger), rtol=0, atol=1e-7)
     except DataError:  # the data has changed since one of them was fitted
         return False
+
+
+def _grouping_keys(model: FittedModel) -> dict[str, str]:
+    """Where a block's keys hold each random grouping, panel or absorbed factor."""
+    absorbed = {factor.name: absorbed_key(i) for i, factor in enumerate(model.design.formula.absorbed)}
+    return {**model.solution.state.unit_keys, **absorbed}
 
 
 def refit_advice() -> str:
