@@ -93,7 +93,10 @@ def test_the_rows_below_the_estimates_are_the_users_to_choose():
             lw.compare(fits, **bad)
 
 
-@pytest.mark.parametrize(("terms", "options"), [(" + (1 | g)", {}), ("", {"correlation": "compound", "panel": "g"}), (" | g", {}), (" | g", {"family": "gamma"})])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [(" + (1 | g)", {}), ("", {"correlation": "compound", "panel": "g"}), (" | g", {}), (" | g", {"family": "gamma"})],
+)
 def test_no_test_joins_fits_whose_grouping_was_reassigned(terms, options):
     x, y, z = np.random.default_rng(0).uniform(size=(3, 36))
     block, within = np.divmod(np.arange(36), 6)

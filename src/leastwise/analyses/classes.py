@@ -46,9 +46,9 @@ class ClassPredictor(Predictor):
     def height(self) -> int:
         return len(self.solution.state.classes)
 
-    def _stack(self, block: Block) -> Array:
+    def _stack(self, block: Block) -> tuple[Array, int]:
         coef = self.solution.state.class_coef
-        return evaluate(block, widen(coef)) if self.on == "link" else probabilities(coef, block)
+        return evaluate(block, widen(coef)) if self.on == "link" else probabilities(coef, block), 0
 
     def notes(self, model: FittedModel, caveats: Caveats | None) -> tuple[Note, ...]:
         return (*model.failures, *(caveats.notes if caveats else ()))

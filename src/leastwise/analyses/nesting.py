@@ -61,7 +61,9 @@ def neighbour_tests(models: Models, refits: Refits) -> tuple[list[NestedTest], l
     notes: list[Note] = []
     not_nested = []
     for pair in pairwise(models):
-        names = sorted(pair, key=lambda name: (len(_covariance(models[name])), -models[name].solution.goodness.df_resid))
+        names = sorted(
+            pair, key=lambda name: (len(_covariance(models[name])), -models[name].solution.goodness.df_resid)
+        )
         smaller, larger = (models[name] for name in names)
         if cause := how_rows_differ(models[pair[0]], models[pair[1]]):
             message = f"No F test between {listed(pair)}: they were fitted to different rows ({cause})."
@@ -112,7 +114,9 @@ def _compares_deviances(larger: FittedModel) -> bool:
     return uses_likelihood_ratios(larger) and "penalty" not in larger.estimator.arguments()
 
 
-def _test_with_covariances(names: list[str], smaller: FittedModel, larger: FittedModel, refits: Refits) -> NestedTest | Note | None:
+def _test_with_covariances(
+    names: list[str], smaller: FittedModel, larger: FittedModel, refits: Refits
+) -> NestedTest | Note | None:
     """The test of two normal models, of which one or both have random effects or correlated errors.
 
     None unless both the terms and the covariance of one are special cases of the other's.
