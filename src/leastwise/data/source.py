@@ -167,13 +167,13 @@ class Source(ABC):
         advice = f"{hint} The columns are {listed(map(repr, own), 12)}.".lstrip()
         raise DataError.of(f"There is no column {name!r} in {self.title}", "", advice)
 
-    def parts(self, names: Iterable[str]) -> tuple[str, ...]:
+    def key_columns(self, names: Iterable[str]) -> tuple[str, ...]:
         """Some names, with a and b in place of a combined key "a:b"."""
         return tuple(part for name in names for part in self.combined.get(name, [name]))
 
     def others(self, names: Iterable[str]) -> list[str]:
         """The variables besides the named ones: what "." stands for in a formula."""
-        apart = {self.resolve(name) for name in self.parts(names) if self.has(name)} | self.auxiliary
+        apart = {self.resolve(name) for name in self.key_columns(names) if self.has(name)} | self.auxiliary
         return [name for name in self.names if name not in apart and not is_argument(name)]
 
     def batches(self, needs: Needs, most_rows: int) -> Iterator[Batch]:

@@ -98,7 +98,7 @@ class RowOptions:
 
     def settled_by(self, source: Source) -> "RowOptions":
         """The options, once the source has shown whether the weights, and groups such as "a:b", are its columns."""
-        if self.by and (by := source.parts(self.by)) != self.by:
+        if self.by and (by := source.key_columns(self.by)) != self.by:
             return replace(self, by=by).settled_by(source)
         if "pi" in (self.weights, self.frequency, self.variance_by, *self.keys, *self.by):
             source.resolve("pi")  # it is the constant only within an expression
