@@ -233,5 +233,5 @@ def _require_same_rows(first: FittedModel, other: FittedModel, index: int) -> No
     if sizes[0] != sizes[1] and (by_gaps or not first.options.subset):
         remedy = "Each must be of one completed copy of the same data."
         if dropped[0] != dropped[1]:
-            remedy = f"If one is of the data before it was imputed, leave that out, as with {option('subset')}."
+            remedy += f" If one is of the data before it was imputed, leave that out, as with {option('subset')}."
         raise OptionError(f"Fits 1 and {index} use {listed(f'{size:,}' for size in sizes)} rows. {remedy}")
