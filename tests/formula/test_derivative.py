@@ -21,7 +21,7 @@ def evaluator_and_node(term, values):
 
 def columns(term, values):
     evaluator, node = evaluator_and_node(term, values)
-    return np.array(evaluator.variable(node))
+    return np.array(evaluator.columns(node))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def class_labels(dataset: Dataset) -> list[Label]:
     levels = dataset.design.levels[CLASSES]
     if set(levels) == {"False", "True"}:
         return [level == "True" for level in levels]
-    numbers = numbers_of(Labels.encode(levels))
+    numbers = list(map(float, numbers_of(Labels.encode(levels)) or ()))
     if not numbers or not np.isfinite(numbers).all() or len(set(numbers)) < len(numbers) or _declared_text(dataset):
         return list(levels)
     if [number_label(number) for number in numbers] == list(levels) and "." not in "".join(levels):

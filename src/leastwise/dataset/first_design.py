@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.errors import DataError, Note
 from ..core.front import options
-from ..data.columns import MATRIX, Batch, Column, Dates, Labels, Periods, Role, as_labels, is_argument, shown
+from ..data.columns import MATRIX, Batch, Column, Dates, Periods, Role, as_labels, is_argument, shown
 from ..data.source import Source, settled_roles
 from ..formula.categories import CATEGORIES, without_impute
 from ..formula.date_doubts import check_dates, notes_on_dates, with_years_quoted
@@ -16,7 +16,7 @@ from ..formula.evaluate import Evaluator, State, advising_subset
 from ..formula.frame import NONE_LEFT_OUT, Frame
 from ..formula.functions import counts_rows, is_learnt
 from ..formula.levels import arrange, codes_as_category, see
-from ..formula.syntax import Constant, Items, Name, Node, children, is_call, walk
+from ..formula.syntax import Name, Node, children, constants, is_call, walk
 from ..formula.terms import Formula, absorbed_in_products, mentioned, parse_formula, refuse_mistakes
 from ..formula.transforms import Learning, Summarise, Transform
 from ..formula.values import high
@@ -162,16 +162,10 @@ def _used_as_labels(formula: Formula, options: RowOptions) -> set[str]:
     labels = list(map(without_impute, variables))
     for expression in (formula.response, *variables, *_conditions(options)):
         for node in walk(expression):
-            has_text = any(map(_is_text, children(node)))
+            has_text = any(isinstance(value, str) for part in children(node) for value in constants(part))
             if has_text or is_call(node, *CATEGORIES):
                 labels.extend(children(node))
     return {node.name for node in labels if isinstance(node, Name)}
-
-
-def _is_text(node: Node) -> bool:
-    if isinstance(node, Items):
-        return any(isinstance(value, str) for value in node.values)
-    return isinstance(node, Constant) and isinstance(node.value, str)
 
 
 def _matrix_width(head: Batch) -> int | None:
@@ -194,8 +188,8 @@ def _with_levels(design: Design, frame: Frame) -> Design:
     evaluator = Evaluator(frame, design.state)
     categories: dict[str, Sequence[str]] = dict(design.levels)
     for label, node in design.formula.variables.items():
-        value = None if design.matrix_width is not None else evaluator.variable(node)
-        if isinstance(value, Labels) and not (value.boolean and design.from_arrays):  # there, booleans are dummies
+        is_category = design.matrix_width is None and evaluator.is_category(node)
+        if is_category and not (design.from_arrays and evaluator.category(node).boolean):  # there, those are dummies
             categories[label] = ()
     doubts = design.doubts
     for label in absorbed_in_products(design.formula, categories):

@@ -20,7 +20,7 @@ class LevelOrder:
     """What `C(g, ref=..., levels=...)` says of the levels."""
 
     reference: str | None = None
-    levels: tuple[str, ...] | None = None
+    levels: tuple[str, ...] = ()
 
     @staticmethod
     def of(node: Node) -> "LevelOrder":
@@ -60,11 +60,11 @@ class Bins:
     def of(call: Call) -> "Bins":
         usage = "List the edges in rising order, as in cut(age, [0, 18, 65, Inf])."
         given = Parameters(call, usage, by_position=("breaks",), by_name=("labels", "right"))
-        edges = given.numbers("breaks", infinite=True) or ()
+        edges = given.numbers("breaks", infinite=True)
         if len(edges) < 2 or any(a >= b for a, b in pairwise(edges)):
             raise Misuse(usage)
         right = given.flag("right", default=True)
-        names = given.levels("labels") or _interval_names(given.values("breaks") or (), right)
+        names = given.levels("labels") or _interval_names(given.values("breaks"), right)
         if len(names) != len(edges) - 1:
             raise Misuse(f"labels= needs one name for each of the {len(edges) - 1} intervals.")
         return Bins(edges=edges, names=names, right=right)

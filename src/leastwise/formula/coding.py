@@ -4,9 +4,9 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Part:
     @property
     def is_category(self) -> bool:
         return self.skip is not None
+
+    def dummies(self, codes: Array) -> Array:
+        """A category's columns, one in each row, from the indices of its levels."""
+        return np.asarray(codes == (self.skip or 0) + np.arange(len(self.values))[:, None], float)
 
     def column_name(self, value: str) -> str:
         return f"{self.title}[{value}]" if value or self.is_category else self.title
@@ -65,6 +69,16 @@ class Term:
         reverse = itertools.product(*([(part, value) for value in part.values] for part in reversed(self.parts)))
         return [cell[::-1] for cell in reverse]
 
+    def shift(self, codes: Mapping[str, Any]) -> tuple[Any, Any]:
+        """How far the levels of a row, or of each row, move its columns; and whether none is a dropped reference."""
+        shift, present, step = 0, True, 1
+        for part in self.parts:
+            if part.skip is not None:
+                shift = shift + step * (codes[part.label] - part.skip)
+                present = present & (codes[part.label] >= part.skip)
+            step *= len(part.values)
+        return shift, present
+
     def column_names(self) -> list[str]:
         first, *others = self.parts
         names = [first.column_name(value) for value in first.values]
@@ -91,7 +105,8 @@ def code_terms(
         else:
             spanned = {label for label in categories if any(categories - {label} <= other for other in alike)}
         alike.append(categories)
-        coded = tuple(_without_reference(parts[label]) if label in spanned else parts[label] for label in labels)
+        whole = (parts[label] for label in labels)
+        coded = tuple(replace(one, values=one.values[1:], skip=1) if one.label in spanned else one for one in whole)
         reads = frozenset(name for label in labels for name in names_in(formula.variables[label]))
         terms.append(Term(coded, reads))
     return _told_apart(terms, formula)
@@ -133,10 +148,6 @@ def _whole_parts(formula: Formula, levels: Levels, state: State) -> dict[str, Pa
     return parts
 
 
-def _without_reference(part: Part) -> Part:
-    return replace(part, values=part.values[1:], skip=1)
-
-
 def _told_apart(terms: list[Term], formula: Formula) -> tuple[Term, ...]:
     """Number any numeric column of the data that is named like another term or its column, such as `g[b]`."""
 
@@ -147,20 +158,16 @@ def _told_apart(terms: list[Term], formula: Formula) -> tuple[Term, ...]:
     if all(label.isidentifier() and label != "Intercept" for label in formula.variables):
         return tuple(terms)
     taken = {name for term in terms if not is_column(term) for name in (term.name, *term.column_names())}
+    categories = {term.name for term in terms if len(term.parts) == 1 and term.has_category}  # x + C(x) is clear
     if formula.intercept:
         taken.add("Intercept")
     renamed = []
     for term in terms:
-        if is_column(term) and term.name in taken and not _is_title_of_category(term.name, terms):
+        if is_column(term) and term.name in taken and term.name not in categories:
             title = numbered(term.name, {*taken, *formula.variables})
             term = replace(term, parts=(replace(term.parts[0], title=title),))
         renamed.append(term)
     return tuple(renamed)
-
-
-def _is_title_of_category(name: str, terms: Sequence[Term]) -> bool:
-    """Whether a category has this name, as in x + C(x), whose columns differ already."""
-    return any(len(term.parts) == 1 and term.has_category and term.name == name for term in terms)
 
 
 def unique_names(terms: Sequence[Term]) -> tuple[str, ...]:
@@ -215,23 +222,14 @@ class TermColumns:
             step *= len(part.values)
         return products
 
-    def _cells(self, term: Term, among: Array) -> tuple[Array, Array]:
-        """The rows that are at no dropped reference level, and how far each one's levels move its columns."""
-        cell = np.zeros(len(among), int)
-        present = among.copy()
-        step = 1
-        for part in term.parts:
-            if part.skip is not None:
-                cell += step * (self.codes[part.label] - part.skip)
-                present &= self.codes[part.label] >= part.skip
-            step *= len(part.values)
-        rows = present.nonzero()[0]
-        return rows, cell[rows]
-
     def _scatter(self, block: Block, term: Term, first: int) -> None:
         """Add a term with categories: in each row, only the columns of that row's levels are not zero."""
-        averaged = self._averaged(term, block.size)
-        rows, cells = self._cells(term, ~averaged)
+        averaged = np.zeros(block.size, bool)  # the rows in which any category is the average of its levels
+        for label in self.shares.keys() & {part.label for part in term.parts}:
+            averaged |= self.codes[label] == len(self.shares[label])
+        shift, present = term.shift(self.codes)
+        rows = (present & ~averaged).nonzero()[0]
+        cells = shift[rows]
         products = self.products(term)
         precision = max(1 if product is None else product.ndim for _, product in products)
         columns = np.zeros((precision, term.width, block.size))
@@ -244,27 +242,26 @@ class TermColumns:
         if precision == 2:
             block.low.update(enumerate(columns[1], start=first))
 
-    def _averaged(self, term: Term, size: int) -> Array:
-        """The rows in which any of a term's categories is the average of its levels."""
-        averaged = np.zeros(size, bool)
-        for part in term.parts:
-            if part.label in self.shares:
-                averaged |= self.codes[part.label] == len(self.shares[part.label])
-        return averaged
-
     def _averaged_columns(self, term: Term, rows: Array) -> Array:
         """A term's columns in rows where a category is averaged: it has its levels' shares in place of dummies."""
-        columns = np.ones((1, np.count_nonzero(rows)))
+        factors = []
         for part in term.parts:
             if part.skip is None:
                 factor = np.array([high(column)[rows] for column in self.numbers[part.label]])
             else:
                 codes = self.codes[part.label][rows]
-                factor = np.asarray(codes == part.skip + np.arange(len(part.values))[:, None], float)
+                factor = part.dummies(codes)
                 if (shares := self.shares.get(part.label)) is not None:
                     factor[:, codes == len(shares)] = shares[part.skip :, None]
-            columns = (factor[:, None] * columns).reshape(-1, columns.shape[1])
-        return columns
+            factors.append(factor)
+        return crossed(factors, np.count_nonzero(rows))
+
+
+def crossed(factors: Sequence[Array], size: int) -> Array:
+    """All products of one column from each factor, the first varying fastest. Each row of an array is a column."""
+    if not factors:
+        return np.ones((1, size))
+    return reduce(lambda columns, factor: (factor[:, None] * columns).reshape(-1, size), factors)
 
 
 def append_column(block: Block, column: int, values: Array) -> None:

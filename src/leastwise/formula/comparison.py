@@ -31,8 +31,10 @@ class Comparer:
     local: bool  # whether dates go by their own zone's clock
     dtype: DTypeLike | None  # the floating type to round both sides to, if any
 
-    def compare(self, mark: str, left: Value, right: Value) -> Array:
+    def compare(self, mark: str, left: Value, right: Value | tuple[Scalar, ...]) -> Array:
         """True or false for each row; for two texts, only once."""
+        if isinstance(right, tuple):
+            return self._is_among(left, right) ^ (mark == "not in")
         if isinstance(left, str) and isinstance(right, str):
             return self._with_text(mark, Labels.encode([left]), right)
         if isinstance(left, str):
@@ -43,7 +45,7 @@ class Comparer:
             return _compare_labels(mark, left, right)
         return self._compare_numbers(mark, as_numbers(left, self.local), as_numbers(right, self.local))
 
-    def is_among(self, value: Value, items: Sequence[Scalar]) -> Array:
+    def _is_among(self, value: Value, items: Sequence[Scalar]) -> Array:
         found = []
         texts = [item for item in items if isinstance(item, str)]
         if isinstance(value, Labels) and not isinstance(value, Periods | FixedLabels):

@@ -9,22 +9,7 @@ from ..core.errors import DataError, Note
 from ..data.columns import Column, Dates, Integers, Periods, is_missing
 from .functions import DATE_PARTS, EXTREMES
 from .parameters import read_time
-from .syntax import (
-    COMPARISONS,
-    MEMBERSHIP,
-    Call,
-    Chain,
-    Constant,
-    Items,
-    Name,
-    Node,
-    Scalar,
-    children,
-    constant,
-    is_call,
-    names_in,
-    walk,
-)
+from .syntax import Call, Chain, Items, Name, Node, children, constant, constants, is_call, is_comparison, walk
 from .terms import Formula
 
 Columns = Mapping[str, Column]  # some of the first rows
@@ -32,7 +17,7 @@ Columns = Mapping[str, Column]  # some of the first rows
 _YEARS = frozenset(range(1500, 2201))
 _NEAR_YEARS = frozenset(range(1900, 2101))  # in arithmetic, where 1825 may well be five years' days
 _MOST_DAYS = 100_000  # since 1970; a larger number is a date's digits, such as 20210131
-_WRITTEN = {Constant: re.compile(r"[\d.eE+]+"), Items: re.compile(r"[^])]*.")}
+_WRITTEN = re.compile(r"[\d.][\d.eE+]*|[\[c][^])]*.")  # a number, or a list
 
 
 def with_years_quoted(text: str, expressions: Iterable[Node], first: Columns) -> str:
@@ -41,16 +26,15 @@ def with_years_quoted(text: str, expressions: Iterable[Node], first: Columns) ->
         other.at: other
         for expression in expressions
         for node in walk(expression)
-        if _is_comparison(node) and any(_is_dates(operand, first) for operand in children(node))
+        if is_comparison(node) and any(_is_dates(operand, first) for operand in children(node))
         for other in children(node)
-        if isinstance(other, Constant | Items) and any(value in _YEARS for value in _values(other))
+        if not isinstance(other, Call) and any(value in _YEARS for value in constants(other))
     }
     for at, node in sorted(years.items(), reverse=True):
-        quoted = tuple(str(int(value)) if value in _YEARS else value for value in _values(node))
-        if written := _WRITTEN[type(node)].match(text, at):
-            text = (
-                f"{text[:at]}{Items(quoted, at) if isinstance(node, Items) else repr(quoted[0])}{text[written.end() :]}"
-            )
+        quoted = tuple(str(int(value)) if value in _YEARS else value for value in constants(node))
+        if written := _WRITTEN.match(text, at):
+            spelling = str(Items(quoted, at)) if isinstance(node, Items) else repr(quoted[0])
+            text = text[:at] + spelling + text[written.end() :]
     return text
 
 
@@ -77,10 +61,6 @@ def notes_on_dates(formula: Formula, first: Columns) -> Iterator[Note]:
             yield Note("per_day", message)
 
 
-def _is_comparison(node: Node) -> bool:
-    return isinstance(node, Chain) and node.operator in COMPARISONS + MEMBERSHIP
-
-
 def _is_dates(node: Node, first: Columns) -> bool:
     return isinstance(node, Name) and isinstance(first.get(node.name), Dates | Periods)
 
@@ -95,15 +75,8 @@ def _gives_dates(node: Node, first: Columns) -> bool:
     return _is_dates(node, first)
 
 
-def _values(node: Node) -> tuple[Scalar, ...]:
-    """The constants that an operand is, if it is any."""
-    if isinstance(node, Items):
-        return node.values
-    return () if (value := constant(node)) is None else (value,)
-
-
 def _require_dates(call: Call, first: Columns) -> None:
-    if not any(_is_dates(Name(name), first) for name in names_in(call)):
+    if not any(_is_dates(part, first) for part in walk(call)):
         argument = call.arguments[0]
         raise DataError(
             f"{call} needs dates, such as 2020-01-31, but {argument} holds none. "
@@ -115,7 +88,7 @@ def _refuse_mixture(node: Node, first: Columns) -> None:
     """Refuse a mixture of dates and numbers among the operands of a comparison, a sum, pmin or pmax."""
     if isinstance(node, Chain) and node.operator in ("*", "/", "^"):
         return
-    values = [value for operand in children(node) for value in _values(operand)]
+    values = [value for operand in children(node) for value in constants(operand)]
     numbers = [value for value in values if isinstance(value, float | int)]
     doubtful = [number for number in numbers if number in _NEAR_YEARS or abs(number) >= _MOST_DAYS]
     has_date = any(isinstance(value, str) and read_time(value) for value in values)

@@ -11,11 +11,9 @@ import numpy as np
 from ..core.errors import DataError, OptionError
 from ..numerics.types import Array
 from .evaluate import Evaluator
-from .functions import DERIVATIVES, ELEMENTWISE, EXTREMES, TRANSFORMS, is_basis, predictors_in
-from .syntax import Call, Chain, Name, Node, is_call
+from .functions import ELEMENTWISE, EXTREMES, TRANSFORMS, is_basis, predictors_in
+from .syntax import ARITHMETIC, Call, Chain, Name, Node, is_call
 from .values import high
-
-ARITHMETIC = ("+", "-", "*", "/", "^")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,8 @@ class Dual:
         return self._alike(power, by_base + by_exponent)
 
     def through(self, function: str) -> "Dual":
-        return self._alike(ELEMENTWISE[function](self.rounded), self._chained(DERIVATIVES[function]))
+        smooth = ELEMENTWISE[function]
+        return self._alike(smooth.value(self.rounded), self._chained(smooth.derivative))
 
     def _chained(self, outer_slope: Callable[[Array], Array]) -> Array:
         """Where the inner function is flat, so is the whole, even if the outer one is infinitely steep."""
@@ -107,11 +106,9 @@ def _slope(evaluator: Evaluator, column: str, node: Node) -> Array:
         slopes = [np.where(dual.value == extreme, dual.slope, np.nan) for dual in map(dual_of, node.arguments)]
         return np.asarray((reduce(np.fmin, slopes) + reduce(np.fmax, slopes)) / 2)
     if isinstance(node, Call) and node.function == "ifelse":
-        test, *branches = node.arguments
-        truth = evaluator.truth(test)
-        slope = np.empty(len(truth))
-        for rows, branch in zip((truth, ~truth), branches):
-            slope[rows] = _slope(evaluator.on(rows, branch), column, branch)
+        slope = np.full(evaluator.frame.size, np.nan)
+        for rows, part, branch in evaluator.branches(node):
+            slope[rows] = _slope(part, column, branch)
         return slope
     if isinstance(node, Call) and node.function in TRANSFORMS:
         return _transform_slopes(evaluator, column, node)[0]

@@ -318,7 +318,7 @@ class Design:
         """The number that stands for each class: its label if labels are numbers, or else its position."""
         classes = self.levels[CLASSES]
         numbers = numbers_of(Labels.encode(classes))
-        return np.arange(len(classes), dtype=float) if numbers is None else np.array(numbers)
+        return np.arange(len(classes), dtype=float) if numbers is None else np.array(numbers, float)
 
     def class_response(self, target: int, codes: Array) -> Array:
         """One of a classifier's responses, which are a 0/1 column for each class and then the classes' codes."""
@@ -442,10 +442,8 @@ class Design:
         for label, node in variables.items():
             if label in self.levels:
                 codes[label] = self.codes(evaluator, label)
-            elif is_basis(node):
-                numbers[label] = evaluator.basis(node)
             else:
-                numbers[label] = [evaluator.numbers(node)]
+                numbers[label] = evaluator.columns(node)
         return TermColumns(numbers=numbers, codes=codes, shares=self.level_shares, arithmetic=evaluator.arithmetic)
 
     def _matrix(self, frame: Frame) -> Column:

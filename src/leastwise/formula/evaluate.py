@@ -8,7 +8,6 @@ from functools import reduce
 from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..core.errors import DataError
 from ..core.front import option, options, spelt
@@ -31,31 +30,15 @@ from .functions import (
 )
 from .parameters import read_time
 from .staggered import STAGGERED, Staggered, timing
-from .syntax import (
-    COMPARISONS,
-    LOGIC,
-    MEMBERSHIP,
-    Call,
-    Chain,
-    Constant,
-    Items,
-    Name,
-    Node,
-    children,
-    constant,
-    is_call,
-    names_in,
-)
+from .syntax import Call, Chain, Constant, Items, Name, Node, children, constant, constants, is_call, names_in
 from .transforms import MAX_DEGREE, GroupMean, Transform
-from .values import Arithmetic, Value, WrongType, as_numbers, high, of_column, of_scalars, wide
+from .values import Arithmetic, Value, WrongType, as_numbers, either_text, high, of_column, of_scalars, wide
 
 T = TypeVar("T")
 State: TypeAlias = Mapping[str, Transform]  # by their calls' text, the transforms with all their parameters
 
 # The three truth values, numbered so that "and" is a minimum and "or" a maximum.
 FALSE, UNKNOWN, TRUE = np.int8(0), np.int8(1), np.int8(2)
-
-_DOMAINS = {"log": "> 0", "log2": "> 0", "log10": "> 0", "log1p": "> -1", "sqrt": ">= 0"}
 
 
 class NotFinite(DataError):
@@ -90,21 +73,16 @@ class Evaluator:
     def arithmetic(self) -> Arithmetic:
         return Arithmetic(self.exact)
 
-    def variable(self, node: Node) -> Labels | list[Array]:
-        """A whole term's variable: a category, or one or more columns of numbers."""
-        if isinstance(node, Name):
-            column = self.frame.columns.get(node.name)
-            return column if isinstance(column, Labels) else [self.numbers(node)]
-        if is_call(node, "impute") and isinstance(self._with_gaps(without_impute(node)), Labels):
-            return self.category(node)
-        if is_basis(node):
-            return self.basis(node)
-        value = self.value(node)
-        return value if isinstance(value, Labels) else [self._as_asked(self._as_numbers(node, value))]
+    def is_category(self, node: Node) -> bool:
+        """Whether a whole term's variable has levels, and not numbers."""
+        if is_call(node, "impute"):
+            return isinstance(self._with_gaps(without_impute(node)), Labels)
+        return not is_basis(node) and isinstance(self.column(node), Labels)
 
-    def basis(self, node: Node) -> list[Array]:
-        """The columns of a polynomial or a spline."""
-        assert isinstance(node, Call)
+    def columns(self, node: Node) -> list[Array]:
+        """The columns of a variable that is no category: one, or the several of a polynomial or a spline."""
+        if not (isinstance(node, Call) and is_basis(node)):
+            return [self.numbers(node)]
         with np.errstate(all="ignore"):
             return [self._finite(node, self._as_asked(column)) for column in self._transformed(node)]
 
@@ -128,7 +106,7 @@ class Evaluator:
     def _with_gaps(self, node: Node) -> Array | Labels:
         """The value of an expression in every row, missing where it has none."""
         present = ~self.missing(node)
-        evaluator = (self if present.all() else self.on(present, node))._in_doubles
+        evaluator = self.on(present, node)._in_doubles
         value = evaluator.value(node)
         if isinstance(value, Labels):
             codes = np.full(self.frame.size, -1)
@@ -154,7 +132,7 @@ class Evaluator:
                 raise DataError.of(finding, self.frame.where(row), "Correct the row, or make it missing.")
         return successes, successes + failures
 
-    def truth(self, node: Node) -> Array:
+    def _truth(self, node: Node) -> Array:
         value = self._in_doubles.value(node)
         if isinstance(value, Labels) and value.names == ("False", "True"):
             return np.asarray(value.codes == 1)
@@ -168,7 +146,9 @@ class Evaluator:
 
     def in_zone_for(self, node: Node) -> "Evaluator":
         """The evaluator for a node's operands. Beside a date written with no zone, dates go by their own clock."""
-        times = [time for text in _texts_in(node) if (time := read_time(text))]
+        parts = (*children(node), *(value for _, value in node.options)) if isinstance(node, Call) else children(node)
+        texts = (value for part in parts for value in constants(part) if isinstance(value, str))
+        times = list(filter(None, map(read_time, texts)))
         return replace(self, local=not any(time.zoned for time in times)) if times else self
 
     def value(self, node: Node) -> Value:
@@ -194,11 +174,9 @@ class Evaluator:
         if is_call(node, "impute", "is_missing", "NA"):
             return np.full(self.frame.size, is_call(node, "NA"))
         if is_call(node, "ifelse") and decides_rows(node, self.state):
-            test, *branches = children(node)
-            verdict = self.verdict(test)
-            missing = np.asarray(verdict == UNKNOWN)
-            for rows, branch in zip((verdict == TRUE, verdict == FALSE), branches):
-                missing[rows] = self.on(rows, branch).missing(branch)
+            missing = np.ones(self.frame.size, bool)
+            for rows, part, branch in self.branches(node):
+                missing[rows] = part.missing(branch)
             return missing
         needed = children(node)[is_call(node, "mean", STAGGERED) :]  # their first values may have gaps
         missing = reduce(np.logical_or, map(self.missing, needed), np.zeros(self.frame.size, bool))
@@ -214,13 +192,13 @@ class Evaluator:
         if isinstance(node, Call) and node.function in ("", "I", "!"):
             inner = self.verdict(node.arguments[0])
             return TRUE - inner if node.function == "!" else inner
-        if isinstance(node, Chain) and node.operator in LOGIC:
+        if isinstance(node, Chain) and node.operator in ("&", "|"):
             return self._joined_verdict(node)
         present = ~self.missing(node)
         if present.all():
-            return TRUE * self.truth(node)
+            return TRUE * self._truth(node)
         verdict = np.full(self.frame.size, UNKNOWN)
-        verdict[present] = TRUE * self.on(present, node).truth(node)
+        verdict[present] = TRUE * self.on(present, node)._truth(node)
         return verdict
 
     def _joined_verdict(self, node: Chain) -> Array:
@@ -236,8 +214,17 @@ class Evaluator:
                 verdict[undecided] = join(verdict[undecided], self.on(undecided, operand).verdict(operand))
         return verdict
 
+    def branches(self, call: Node) -> list[tuple[Array, "Evaluator", Node]]:
+        """For each branch of `ifelse`: a mask of the rows that take it, an evaluator on those, and the branch."""
+        test, *branches = children(call)
+        verdict = self.verdict(test)
+        masks = (verdict == TRUE, verdict == FALSE)
+        return [(rows, self.on(rows, branch), branch) for rows, branch in zip(masks, branches)]
+
     def on(self, rows: Array, node: Node) -> "Evaluator":
         """An evaluator for one expression, on the rows of a mask."""
+        if rows.all():
+            return self
         part = copy(self.frame)
         part.columns = {name: part.columns[name] for name in (*names_in(node), *self.state) if name in part.columns}
         part.drop(~rows, "missing")
@@ -265,9 +252,7 @@ class Evaluator:
         return self._repeated(time.start) if time else self._operand(node)
 
     def _as_numbers(self, node: Node, value: Value) -> Array:
-        if isinstance(value, np.ndarray):
-            return value
-        return self._naming(node, lambda: as_numbers(value, self.local))
+        return value if isinstance(value, np.ndarray) else self._naming(node, lambda: as_numbers(value, self.local))
 
     def _naming(self, node: Node, work: Callable[[], T]) -> T:
         """Do some work on an expression's values. Its errors are told where they arose."""
@@ -294,30 +279,17 @@ class Evaluator:
         raise error
 
     def _chain(self, node: Chain) -> Value:
-        if node.operator in COMPARISONS + MEMBERSHIP:
-            truth = self._in_doubles._comparison(node)
-            return Labels.of_truth(np.broadcast_to(truth, self.frame.size))
-        if node.operator in LOGIC:
+        if node.operator in ("&", "|"):
             return Labels.of_truth(self.verdict(node) == TRUE)
         if node.operator == "^":
-            return self._power(node.first, node.rest[0][1])
-        if node.operator in ("+", "-"):
-            return self._sum(node)
-        return self._product(node)
-
-    def _sum(self, node: Chain) -> Array:
-        total = self.number_or_date(node.first)
+            return self._power(*children(node))
+        if node.operator not in ("+", "-", "*", "/"):
+            return Labels.of_truth(np.broadcast_to(self._in_doubles._comparison(node), self.frame.size))
+        read = self.number_or_date if node.operator in ("+", "-") else self._operand
+        result = read(node.first)
         for mark, operand, _ in node.rest:
-            other = self.number_or_date(operand)
-            total = self.arithmetic.add(total, other if mark == "+" else -other)
-        return total
-
-    def _product(self, node: Chain) -> Array:
-        product = self._operand(node.first)
-        for mark, operand, _ in node.rest:
-            other = self._operand(operand)
-            product = self.arithmetic.multiply(product, other) if mark == "*" else high(product) / high(other)
-        return product
+            result = self.arithmetic.combine(mark, result, read(operand))
+        return result
 
     def _power(self, base: Node, exponent: Node) -> Array:
         degree = constant(exponent)
@@ -327,24 +299,17 @@ class Evaluator:
 
     def _comparison(self, node: Chain) -> Array:
         mark, other, _ = node.rest[0]
-        comparer = self._comparer(node.first, other)
+        comparer = self._comparer(children(node))
         left = self.value(node.first)
-        if isinstance(other, Items):
-            found = self._naming(node, lambda: comparer.is_among(left, other.values))
-            return found if mark == "in" else ~found
-        right = self.value(other)
+        right = other.values if isinstance(other, Items) else self.value(other)
         return self._naming(node, lambda: comparer.compare(mark, left, right))
 
-    def _comparer(self, left: Node, right: Node) -> Comparer:
-        """How to compare two sides. Against a constant, numbers compare in the floating type that stores them."""
-        reads = [names for side in (left, right) if (names := names_in(side))]
-        return Comparer(local=self.local, dtype=self._stored_type(reads[0]) if len(reads) == 1 else None)
-
-    def _stored_type(self, names: Iterable[str]) -> DTypeLike | None:
-        """The widest type of some columns, if all are floats."""
-        columns = [self.frame.columns.get(name) for name in names]
+    def _comparer(self, sides: Iterable[Node]) -> Comparer:
+        """How to compare some sides. Against a constant, floats compare in the widest type that stores them."""
+        reads = list(filter(None, map(names_in, sides)))
+        columns = [self.frame.columns.get(name) for name in reads[0]] if len(reads) == 1 else []
         floats = [column.dtype for column in columns if isinstance(column, np.ndarray) and column.dtype.kind == "f"]
-        return np.result_type(*floats) if len(floats) == len(columns) else None
+        return Comparer(local=self.local, dtype=np.result_type(*floats) if len(floats) == len(columns) > 0 else None)
 
     def _call(self, node: Call) -> Value:
         name = node.function
@@ -354,7 +319,7 @@ class Evaluator:
         if name == "NA":
             return self._repeated(np.nan)
         if name == "ifelse":
-            return self._chosen(*node.arguments)
+            return self._chosen(node)
         if name == "mean":
             return self._mean(node)
         argument = node.arguments[0]
@@ -367,15 +332,15 @@ class Evaluator:
         if name in CATEGORIES:
             return self.labels(argument)
         if name == "!":
-            return Labels.of_truth(~self.truth(argument))
+            return Labels.of_truth(~self._truth(argument))
         if name == "cut":
             values = high(self._in_doubles.numbers(argument))
-            return Bins.of(node).labels(self._comparer(argument, Items((), node.at)).rounded(values))
+            return Bins.of(node).labels(self._comparer([argument]).rounded(values))
         if name in DATE_PARTS:
             dates = replace(self, exact=False, local=True).value(argument)
             return self._naming(argument, lambda: date_part(name, dates))
         if name in ELEMENTWISE:
-            return ELEMENTWISE[name](high(self._operand(argument)))
+            return ELEMENTWISE[name].value(high(self._operand(argument)))
         if name in EXTREMES:
             return reduce(EXTREMES[name], (high(self.number_or_date(value)) for value in node.arguments))
         if name == STAGGERED:
@@ -384,14 +349,13 @@ class Evaluator:
             return self._transformed(node)[0]
         return -self._operand(argument) if name == "-" else self._operand(argument)
 
-    def _chosen(self, test: Node, *branches: Node) -> Array | Labels:
+    def _chosen(self, call: Call) -> Array | Labels:
         """The value of `ifelse`. A branch is computed only where it is taken. If either is text, so is the result."""
-        truth = self.truth(test)
-        taken = [(rows, self.on(rows, branch), branch) for rows, branch in zip((truth, ~truth), branches)]
+        taken = self.branches(call)
         values = [part.value(branch) for _, part, branch in taken]
-        if any(map(_is_text, values)) and not any(isinstance(value, Dates) for value in values):
-            return _either_text(truth, *values)
-        numbers = np.zeros((2, len(truth)))
+        if (text := either_text([rows for rows, _, _ in taken], values)) is not None:
+            return text
+        numbers = np.full((2, self.frame.size), np.nan)
         for (rows, part, branch), value in zip(taken, values):
             numbers[:, rows] = wide(value if isinstance(value, np.ndarray) else part.number_or_date(branch))
         return numbers if numbers[1].any() else numbers[0]
@@ -448,42 +412,10 @@ class Evaluator:
         return self.in_zone_for(call).numbers(call.arguments[0])
 
 
-def _is_text(value: Value) -> bool:
-    return isinstance(value, str) or (isinstance(value, Labels) and not (value.names and value.boolean))
-
-
-def _either_text(truth: Array, *values: Value) -> Labels:
-    """Labels from the values of the true rows and of the false ones. A category keeps its order beside a constant."""
-    codes = np.empty(len(truth), int)
-    names: list[str] = []
-    for rows, value in sorted(zip((truth, ~truth), values), key=lambda pair: isinstance(pair[1], str)):
-        labels = (
-            Labels.encode([value])
-            if isinstance(value, str)
-            else as_labels(value if not isinstance(value, np.ndarray) else high(value))
-        )
-        codes[rows] = len(names) + labels.codes
-        names += labels.names
-    declared = [isinstance(value, Labels) and value.declared for value in values if not isinstance(value, str)]
-    return Labels.of_codes(codes, names, declared=bool(declared) and all(declared))
-
-
-def _texts_in(node: Node) -> Iterator[str]:
-    """The texts among a node's own operands and parameters."""
-    options = [value for _, value in node.options] if isinstance(node, Call) else []
-    for part in (*children(node), *options):
-        values = part.values if isinstance(part, Items) else (constant(part),)
-        yield from (value for value in values if isinstance(value, str))
-
-
 def _domain(node: Node) -> str | None:
     """A condition for `subset=` under which an expression is finite, if there is a plain one."""
-    if isinstance(node, Call) and node.function in _DOMAINS:
-        operand = node.arguments[0]
-        bound = _DOMAINS[node.function]
-    elif isinstance(node, Chain) and [mark for mark, _, _ in node.rest] == ["/"]:
-        operand = node.rest[0][1]
-        bound = "!= 0"
+    if isinstance(node, Call) and node.function in ELEMENTWISE:
+        bound = ELEMENTWISE[node.function].domain
     else:
-        return None
-    return f"{operand} {bound}" if type(operand) is Name else None
+        bound = "!= 0" if isinstance(node, Chain) and node.marks == ["/"] else ""
+    return f"{children(node)[-1]} {bound}" if bound and type(children(node)[-1]) is Name else None

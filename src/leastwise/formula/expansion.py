@@ -1,7 +1,7 @@
 """From a formula's text to its sides, and from each side to its terms, by R's algebra."""
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
@@ -9,7 +9,7 @@ from itertools import count
 from ..core.errors import FormulaError, listed
 from .categories import CATEGORIES
 from .functions import EXTREMES, validate
-from .syntax import Call, Chain, Constant, Name, Node, Parser, Pattern, constant, error_at, label_of, names_in, walk
+from .syntax import Call, Chain, Constant, Name, Node, Parser, Pattern, constant, error_at, names_in, unbracketed
 
 MAX_PRODUCTS = 20_000
 TermLabels = tuple[str, ...]  # a term: the labels of the variables that it multiplies
@@ -26,7 +26,7 @@ _FOREIGN_NOTATIONS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Sides:
     """The parts of `response ~ terms | absorbed | endogenous ~ instruments`."""
 
@@ -81,29 +81,18 @@ def _split(text: str) -> Sides:
         response = response.arguments[0]
     absorbed = others[0] if others else None
     terms, random = _without_random(terms)
-    return Sides(
-        response=response,
-        ordered_response=ordered,
-        terms=terms,
-        absorbed=absorbed,
-        endogenous=endogenous,
-        instruments=instruments,
-        random=random,
-    )
+    return Sides(response, ordered, terms, absorbed, endogenous, instruments, random)
 
 
 def _without_random(node: Node) -> tuple[Node, tuple[Chain, ...]]:
     """The fixed terms, and the random effects that were added to them."""
-    is_sum = isinstance(node, Chain) and node.operator in ("+", "-")
-    summands = (
-        [("+", node.first, node.at), *node.rest] if isinstance(node, Chain) and is_sum else [("+", node, node.at)]
-    )
+    summands = [("+", node, node.at)]
+    if isinstance(node, Chain) and node.operator in ("+", "-"):
+        summands = [("+", node.first, node.at), *node.rest]
     fixed = []
     random = []
     for mark, summand, at in summands:
-        inner = summand
-        while isinstance(inner, Call) and not inner.function:
-            inner = inner.arguments[0]
+        inner = unbracketed(summand)
         if mark == "+" and isinstance(inner, Chain) and inner.operator == "|":
             random.append(inner)
         else:
@@ -121,10 +110,6 @@ def _between_bars(text: str, node: Node) -> list[Node]:
         if text.startswith(("||", "or"), at):
             raise error_at(text, at, "Put a condition in I(), as in I(a | b).")
     return [node.first, *(operand for _, operand, _ in node.rest)]
-
-
-def patterns_in(nodes: Iterable[Node]) -> list[Pattern]:
-    return [part for node in nodes for part in walk(node) if isinstance(part, Pattern)]
 
 
 def _is_for_each(call: Call) -> bool:
@@ -245,16 +230,14 @@ class Expansion:
             validate(self.text, node, whole_term=True, in_formula=True)
             if not names_in(node):
                 raise error_at(self.text, node.at, "This term uses no column.")
-        label = self.renamed.get(node.name, node.name) if type(node) is Name else label_of(node)
+        label = self.renamed.get(node.name, node.name) if type(node) is Name else str(node)
         self.variables.setdefault(label, node)
         return {frozenset([label]): None}
 
     def _power(self, node: Chain) -> _Terms:
         """The power of one variable is arithmetic; that of several terms is their interactions."""
         _, exponent, at = node.rest[0]
-        base = node.first
-        while isinstance(base, Call) and not base.function:
-            base = base.arguments[0]
+        base = unbracketed(node.first)
         power = constant(exponent)
         if isinstance(base, Call | Name) and "." not in names_in(base) and isinstance(power, float):
             return self._variable(base if power == 1 else Chain(base, node.rest))

@@ -35,16 +35,8 @@ class Tally:
     def merge(self, other: "Tally") -> "Tally":
         if self is NONE_LEFT_OUT or other is NONE_LEFT_OUT:
             return other if self is NONE_LEFT_OUT else self
-        return Tally(
-            missing=self.missing + other.missing,
-            weightless=self.weightless + other.weightless,
-            excluded=self.excluded + other.excluded,
-            singletons=self.singletons + other.singletons,
-            disconnected=self.disconnected + other.disconnected,
-            by_column=self.by_column + other.by_column,
-            unseen=self.unseen + other.unseen,
-            checksum=(self.checksum + other.checksum) % 2**48,
-        )
+        sums = {name: count + getattr(other, name) for name, count in vars(self).items()}
+        return Tally(**sums | {"checksum": sums["checksum"] % 2**48})
 
 
 NONE_LEFT_OUT = Tally()

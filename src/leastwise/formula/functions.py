@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Container
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,51 +15,30 @@ from .categories import CATEGORIES, Bins, LevelOrder, without_impute
 from .parameters import Misuse, Parameters
 from .splines import BasisSpline, NaturalSpline
 from .staggered import STAGGERED, Staggered
-from .syntax import (
-    COMPARISONS,
-    LOGIC,
-    MEMBERSHIP,
-    Call,
-    Chain,
-    Items,
-    Name,
-    Node,
-    children,
-    error_at,
-    is_call,
-    is_chain,
-    label_of,
-    outermost,
-    walk,
-)
+from .syntax import Call, Chain, Items, Name, Node, children, error_at, is_call, is_chain, is_comparison, walk
 from .transforms import Centre, GroupMean, Impute, Polynomial, Scale, Transform
 from .values import FixedLabels, Value, WrongType, as_numbers, high
 
 Elementwise = Callable[[Array], Array]
 
-ELEMENTWISE: dict[str, Elementwise] = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "sin": np.sin,
-    "cos": np.cos,
-    "asinh": np.arcsinh,
-}
-DERIVATIVES: dict[str, Elementwise] = {
-    "log": lambda x: 1 / x,
-    "log2": lambda x: 1 / (x * math.log(2)),
-    "log10": lambda x: 1 / (x * math.log(10)),
-    "log1p": lambda x: 1 / (1 + x),
-    "exp": np.exp,
-    "sqrt": lambda x: 0.5 / np.sqrt(x),
-    "abs": np.sign,
-    "sin": np.cos,
-    "cos": lambda x: -np.sin(x),
-    "asinh": lambda x: 1 / np.hypot(x, 1),
+
+class Smooth(NamedTuple):
+    value: Elementwise
+    derivative: Elementwise
+    domain: str = ""  # the condition on its argument under which it is finite
+
+
+ELEMENTWISE = {
+    "log": Smooth(np.log, lambda x: 1 / x, "> 0"),
+    "log2": Smooth(np.log2, lambda x: 1 / (x * math.log(2)), "> 0"),
+    "log10": Smooth(np.log10, lambda x: 1 / (x * math.log(10)), "> 0"),
+    "log1p": Smooth(np.log1p, lambda x: 1 / (1 + x), "> -1"),
+    "exp": Smooth(np.exp, np.exp),
+    "sqrt": Smooth(np.sqrt, lambda x: 0.5 / np.sqrt(x), ">= 0"),
+    "abs": Smooth(np.abs, np.sign),
+    "sin": Smooth(np.sin, np.cos),
+    "cos": Smooth(np.cos, lambda x: -np.sin(x)),
+    "asinh": Smooth(np.arcsinh, lambda x: 1 / np.hypot(x, 1)),
 }
 INVERSES: dict[str, Elementwise] = {"log": np.exp, "log2": np.exp2, "log10": lambda x: 10.0**x, "log1p": np.expm1}
 EXTREMES: dict[str, np.ufunc] = {"pmin": np.minimum, "pmax": np.maximum}
@@ -90,6 +70,12 @@ _MOST_DAYS = 1e8  # that microseconds can hold
 
 _FUNCTIONS = ("I", *CATEGORIES, "cut", *TRANSFORMS, *ELEMENTWISE, *ROUNDINGS, *EXTREMES, *DATE_PARTS, *SHIFTS)
 _FUNCTIONS += ("ifelse", "is_missing", "matches", "offset")
+# For a function that does not take just one value: how many at least and at most, and in words.
+_ARITY = {
+    **{name: (2, math.inf, f"two values or more, as in {name}(x, 0)") for name in EXTREMES},
+    **dict.fromkeys(["row", "NA"], (0, 0, "no value")),
+    "ifelse": (3, 3, "a test and two values, as in ifelse(x > 0, a, b)"),
+}
 _BARE_DATE = re.compile(r"\d{4}( - |/)\d\d?\1\d\d?|\d\d?( - |/)\d\d?\2\d{4}")
 _LIST_PLACES = "A list can only follow 'in', as in g in ['a', 'b'], or be a parameter, as in cut(x, [0, 5, 10])."
 
@@ -139,7 +125,7 @@ def decides_rows(node: Node, state: Container[str] = ()) -> bool:
 
     A test cannot do so while it has something to learn, since that is learnt from the rows that are used.
     """
-    if is_chain(node, *LOGIC) or is_call(node, "ifelse"):
+    if is_chain(node, "&", "|") or is_call(node, "ifelse"):
         test = node.arguments[0] if isinstance(node, Call) else node
         return not any(is_learnt(part) and str(part) not in state for part in walk(test))
     return is_call(node, "cut", "impute", "is_missing", "mean", STAGGERED)
@@ -159,8 +145,11 @@ def own_columns(node: Node) -> list[str]:
 
 def predictors_in(node: Node) -> list[str]:
     """What an expression can be varied by. A group's mean is a predictor of its own, as a column of them would be."""
-    parts = outermost(node, lambda part: is_call(part, "mean"))
-    return [label_of(part) for part in parts if own_columns(part)]
+    if isinstance(node, Name):
+        return [node.name]
+    if is_call(node, "mean"):
+        return [str(node)] if own_columns(node) else []
+    return [name for part in children(node) for name in predictors_in(part)]
 
 
 def rounded(call: Call, x: Array) -> Array:
@@ -221,25 +210,23 @@ def validate(text: str, expression: Node, whole_term: bool = False, in_formula: 
         if isinstance(node, Chain):
             _check_chain(text, node)
         if isinstance(node, Call):
+            is_outermost = node is expression or (is_call(node, *CATEGORIES) and node is without_impute(expression))
             try:
-                _check_call(node, whole_term and (node is expression or _is_imputed_category(node, expression)))
+                _check_call(node, whole_term and is_outermost)
             except Misuse as misuse:
                 raise error_at(text, node.at, str(misuse)) from None
-
-
-def _is_imputed_category(node: Node, term: Node) -> bool:
-    return is_call(node, *CATEGORIES) and node is without_impute(term)
 
 
 def _check_chain(text: str, chain: Chain) -> None:
     mark, operand, at = chain.rest[0]
     if mark == ":":
         raise error_at(text, at, "':' joins terms. To multiply here, write '*'.")
-    if mark in COMPARISONS + MEMBERSHIP and len(chain.rest) > 1:
+    is_membership = mark in ("in", "not in")
+    if is_comparison(chain) and len(chain.rest) > 1:
         raise error_at(text, chain.rest[1][2], "Comparisons do not chain. Join two of them with '&'.")
-    if mark in MEMBERSHIP and not isinstance(operand, Items):
+    if is_membership and not isinstance(operand, Items):
         raise error_at(text, operand.at, "'in' takes a list, as in g in ['a', 'b']. Put an odd name in backticks.")
-    for child in (chain.first,) if mark in MEMBERSHIP else children(chain):
+    for child in (chain.first,) if is_membership else children(chain):
         if isinstance(child, Items):
             raise error_at(text, child.at, _LIST_PLACES)
     if _BARE_DATE.fullmatch(str(chain)):
@@ -265,31 +252,12 @@ def _check_call(call: Call, whole_term: bool) -> None:
     for part in walk(call) if name in ("cut", "ifelse", "is_missing", "mean") else ():
         if is_learnt(part) and (name == "cut" or not is_call(part, "mean")):
             raise Misuse(f"{name}() decides which rows are used, so it cannot take {part}, which is learnt from those.")
-    if name in TRANSFORMS:
-        transform_of(call)
-    elif name in CATEGORIES:
-        LevelOrder.of(call)
-    elif name == "cut":
-        Bins.of(call)
-    elif name == "round":
-        _digits(call)
-    else:
-        _check_values(call)
-
-
-def _check_values(call: Call) -> None:
-    """Check the arguments of a function that has no parameters."""
-    name = call.function
-    if call.options:
+    readers = {**dict.fromkeys(CATEGORIES, LevelOrder.of), "cut": Bins.of, "round": _digits}
+    if read_parameters := transform_of if name in TRANSFORMS else readers.get(name):
+        read_parameters(call)
+    elif call.options:
         raise Misuse(f"{name}() takes no options.")
-    if name in EXTREMES:
-        if len(call.arguments) < 2:
-            raise Misuse(f"{name}() takes two values or more, as in {name}(x, 0).")
-    elif name == "ifelse":
-        if len(call.arguments) != 3:
-            raise Misuse("ifelse() takes a test and two values, as in ifelse(x > 0, a, b).")
-    elif name in ("row", "NA"):
-        if call.arguments:
-            raise Misuse(f"{name}() takes no value.")
-    elif len(call.arguments) != 1:
-        raise Misuse(f"{name}() takes one value.")
+    else:
+        least, most, values_taken = _ARITY.get(name, (1, 1, "one value"))
+        if not least <= len(call.arguments) <= most:
+            raise Misuse(f"{name}() takes {values_taken}.")

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..core.errors import FormulaError, listed, nearest
 from ..numerics.types import Array
-from .derivative import ARITHMETIC, Dual, chain_rule
+from .derivative import Dual, chain_rule
 from .functions import ELEMENTWISE
 from .syntax import (
+    ARITHMETIC,
     Call,
     Chain,
     Constant,
@@ -19,9 +20,9 @@ from .syntax import (
     Name,
     Node,
     Parser,
-    children,
     error_at,
     is_call,
+    is_chain,
     names_in,
     parse_expression,
     walk,
@@ -125,8 +126,8 @@ def parse_hypothesis(text: str, names: CoefficientNames) -> Array:
     node = parser.expression()
     if parser.accept("="):
         node = Chain(node, (("-", parser.expression(), node.at),))
-    elif isinstance(node, Chain) and [mark for mark, _, _ in node.rest] == ["=="]:
-        node = Chain(node.first, (("-", children(node)[1], node.at),))
+    elif isinstance(node, Chain) and node.marks == ["=="]:
+        node = Chain(node.first, (("-", node.rest[0][1], node.at),))
     parser.expect("", "Give each equation as an argument of its own.")
     for part in walk(node):
         if problem := _problem(part):
@@ -145,7 +146,7 @@ def _keeps_linear(node: Node) -> bool:
     if isinstance(node, Chain) and node.operator in ("*", "/"):
         marks = [mark for mark, operand, _ in (("*", node.first, 0), *node.rest) if names_in(operand)]
         return marks in ([], ["*"])
-    is_curved = is_call(node, *ELEMENTWISE) or (isinstance(node, Chain) and node.operator == "^")
+    is_curved = is_call(node, *ELEMENTWISE) or is_chain(node, "^")
     return not (is_curved and names_in(node))
 
 
@@ -181,15 +182,14 @@ def _is_arithmetic(name: str, names: CoefficientNames) -> bool:
         return False
     if any(map(_problem, walk(node))):
         return False
-    is_power = isinstance(node, Chain) and node.operator == "^"
     used = names_in(node)
-    return is_power or (bool(used) and all(one in names.terms for one in used))
+    return is_chain(node, "^") or (bool(used) and all(one in names.terms for one in used))
 
 
 def _problem(node: Node) -> str | None:
     if isinstance(node, Items) or (isinstance(node, Constant) and isinstance(node.value, str | bool)):
         return "Expected a term or a number."
-    if isinstance(node, Chain) and not all(mark in ARITHMETIC for mark, _, _ in node.rest):
+    if isinstance(node, Chain) and node.operator not in ARITHMETIC:
         return "An expression can use + - * / and ^. Put the name of a term in backticks."
     if isinstance(node, Call) and node.function not in ("", "+", "-", *ELEMENTWISE):
         name = node.function

@@ -45,7 +45,7 @@ class Seen:
         names = by_code | {name: name for name in self.value_codes}
         return LevelOrder(
             reference=order.reference and names.get(order.reference, order.reference),
-            levels=order.levels and tuple(names.get(level, level) for level in order.levels),
+            levels=tuple(names.get(level, level) for level in order.levels),
         )
 
     def ordered(self) -> list[str]:
@@ -78,9 +78,7 @@ def arrange(design: Design, seen: dict[str, Seen]) -> dict[str, tuple[str, ...]]
     levels = {}
     for label, found in seen.items():
         order = found.order_in(_node_of(design, label))
-        first = [
-            level for level in (order.reference, *(order.levels or ())) if level is not None and level in found.used
-        ]
+        first = [level for level in (order.reference, *order.levels) if level is not None and level in found.used]
         levels[label] = tuple(dict.fromkeys([*first, *found.ordered()]))
     return levels
 
@@ -133,7 +131,7 @@ def _check_order(label: str, node: Node, order: LevelOrder, levels: Sequence[str
         raise DataError(
             f"{label} has no level {order.reference!r} in the rows used. It has {listed(map(repr, levels))}."
         )
-    unlisted = [level for level in levels if level not in (*(order.levels or ()), MISSING_LEVEL)]
+    unlisted = [level for level in levels if level not in (*order.levels, MISSING_LEVEL)]
     if order.levels and unlisted:
         listed_only = f'"{without_category(without_impute(node))} in {Items(order.levels, 0)}"'
         raise DataError(
@@ -170,7 +168,7 @@ def _doubts(label: str, order: LevelOrder, levels: Sequence[str]) -> list[Note]:
     if len(levels) == 1:
         message = f"{label} is {levels[0]!r} in every row used, so its effect cannot be estimated. Leave it out."
         notes.append(Note("one_level", message, warn=True))
-    if absent := [repr(level) for level in order.levels or () if level not in levels]:
+    if absent := [repr(level) for level in order.levels if level not in levels]:
         message = f"{label} lists {listed(absent)}, which no row used has. The reference is {levels[0]!r}."
         notes.append(Note("unused_levels", message, warn=True))
     loose = loosely(levels)

@@ -85,7 +85,7 @@ class RecordReader:
         def columns(evaluator: Evaluator) -> list[Array]:
             column = evaluator.frame.columns.get(name)
             if not (isinstance(column, np.ndarray) and column.dtype == float):
-                return evaluator.basis(node)
+                return evaluator.columns(node)
             with np.errstate(all="ignore"):
                 return transform.apply(column, evaluator.arithmetic)
 
@@ -105,8 +105,8 @@ class RecordReader:
         }
         variables = TermColumns(numbers=numbers, codes={}, shares={}, arithmetic=evaluator.arithmetic)
         for first, term in self._other_terms:
-            cell = _cell_of(term, codes)
-            if cell is not None:
+            cell, present = term.shift(codes)
+            if present:
                 entries += [_entry(first + cell + index, product) for index, product in variables.products(term)]
         offset = sum([evaluator.numbers(node).item(0) for node in design.formula.offsets])
         levels = [self._fingerprint(i, *[record[name] for name in names]) for i, names in enumerate(self._factors)]
@@ -124,9 +124,9 @@ class RecordReader:
         if self._is_plain(term):
             return [self._number(name, record[name]) for name in term.reads]
         values = [0.0] * term.width
-        if (cell := _cell_of(term, codes)) is not None:
-            for index, product in variables.products(term):
-                values[cell + index] = 1.0 if product is None else product.item(0)
+        cell, present = term.shift(codes)
+        for index, product in variables.products(term) if present else ():
+            values[cell + index] = 1.0 if product is None else product.item(0)
         return values
 
     def _number(self, name: str, value: object) -> float:
@@ -147,20 +147,17 @@ class RecordReader:
             raise _Unusual  # times in different zones can be equal, and yet be on different days
         return next(MemorySource({name: [value]}).read({name: self.design.roles[name]})).columns[name]
 
-    def _read_fingerprint(self, factor: int, *values: Hashable) -> int:
-        design = self.design
-        columns = {name: self._column(name, value, required=True) for name, value in zip(self._factors[factor], values)}
-        evaluator = Evaluator(Frame(Batch(columns, 1)), design.state)
-        return int(design.formula.factors[factor].fingerprints(evaluator, fitting=False)[0])
+    def _evaluator(self, names: list[str], values: tuple[Hashable, ...], required: bool) -> Evaluator:
+        columns = {name: self._column(name, value, required) for name, value in zip(names, values)}
+        return Evaluator(Frame(Batch(columns, 1)), self.design.state)
+
+    def _read_fingerprint(self, index: int, *values: Hashable) -> int:
+        factor = self.design.formula.factors[index]
+        return int(factor.fingerprints(self._evaluator(list(factor.reads), values, required=True), fitting=False)[0])
 
     def _read_code(self, label: str, *values: Hashable) -> int:
-        design = self.design
-        required = not is_call(design.formula.variables[label], "impute", "is_missing")
-        columns = {name: self._column(name, value, required) for name, value in zip(self._categories[label], values)}
-        code = int(design.codes(Evaluator(Frame(Batch(columns, 1)), design.state), label, strict=False)[0])
-        if code < 0:
-            raise _Unusual
-        return code
+        required = not is_call(self.design.formula.variables[label], "impute", "is_missing")
+        return int(self.design.codes(self._evaluator(self._categories[label], values, required), label)[0])
 
 
 def _is_double(value: object) -> TypeGuard[float]:
@@ -172,16 +169,3 @@ def _entry(slot: int, product: Array | None) -> Entry:
     if product is None:
         return slot, 1.0, 0.0
     return slot, product.item(0), product.item(1) if product.ndim == 2 else 0.0
-
-
-def _cell_of(term: Term, codes: Mapping[str, int]) -> int | None:
-    """How far a record's levels move a term's columns; None at a reference level that has no column."""
-    cell = 0
-    step = 1
-    for part in term.parts:
-        if part.skip is not None:
-            if codes[part.label] < part.skip:
-                return None
-            cell += step * (codes[part.label] - part.skip)
-        step *= len(part.values)
-    return cell

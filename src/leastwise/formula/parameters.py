@@ -10,7 +10,7 @@ import numpy as np
 from ..core.errors import listed
 from ..data.columns import MICROSECONDS_A_DAY, number_label
 from ..data.notation import read_date, read_period
-from .syntax import Call, Items, Name, Node, Scalar, constant
+from .syntax import Call, Constant, Name, Node, Scalar, constant, constants
 
 _YEAR = re.compile(r"[12]\d{3}", re.ASCII)
 _WHOLE = re.compile(r"[-+]?\d{1,28}", re.ASCII)
@@ -62,7 +62,7 @@ class Misuse(Exception):
 
 
 class Parameters:
-    """What follows a call's first argument. Each accessor gives None, or its default, for one that is left out."""
+    """What follows a call's first argument. One that is left out reads as None, as empty, or as its default."""
 
     def __init__(self, call: Call, usage: str, by_position: Sequence[str] = (), by_name: Sequence[str] = ()) -> None:
         allowed = (*by_position, *by_name)
@@ -85,9 +85,7 @@ class Parameters:
         return int(value)
 
     def flag(self, key: str, default: bool) -> bool:
-        if key not in self:
-            return default
-        node = self._given[key]
+        node = self._given.get(key, Constant(default, 0))
         value = {"T": True, "F": False}.get(node.name) if isinstance(node, Name) else constant(node)
         if not isinstance(value, bool):
             raise Misuse(f"{key}= takes True or False.")
@@ -95,27 +93,17 @@ class Parameters:
 
     def number(self, key: str) -> float | None:
         """A number, or a date as its days since 1970."""
-        if key not in self:
-            return None
-        return _as_number(key, constant(self._given[key]))
+        return _as_number(key, constant(self._given[key])) if key in self else None
 
-    def values(self, key: str) -> tuple[Scalar, ...] | None:
+    def values(self, key: str) -> tuple[Scalar, ...]:
         """A list of constants. A single constant is a list of one."""
-        if key not in self:
-            return None
-        node = self._given[key]
-        if isinstance(node, Items):
-            return node.values
-        value = constant(node)
-        if value is None:
+        values = constants(self._given[key]) if key in self else ()
+        if key in self and not values:
             raise Misuse(f"{key}= takes a list, such as [1, 2] or ['a', 'b'].")
-        return (value,)
+        return values
 
-    def numbers(self, key: str, infinite: bool = False) -> tuple[float, ...] | None:
-        values = self.values(key)
-        if values is None:
-            return None
-        numbers = tuple(_as_number(key, value) for value in values)
+    def numbers(self, key: str, infinite: bool = False) -> tuple[float, ...]:
+        numbers = tuple(_as_number(key, value) for value in self.values(key))
         if not infinite and not all(map(math.isfinite, numbers)):
             raise Misuse(f"{key}= takes finite numbers.")
         return numbers
@@ -130,11 +118,8 @@ class Parameters:
             raise Misuse(f"{key}= takes a level, such as {key}='b' or {key}=4.")
         return level_of(value)
 
-    def levels(self, key: str) -> tuple[str, ...] | None:
-        values = self.values(key)
-        if values is None:
-            return None
-        levels = tuple(map(level_of, values))
+    def levels(self, key: str) -> tuple[str, ...]:
+        levels = tuple(map(level_of, self.values(key)))
         if len(set(levels)) < len(levels):
             raise Misuse(f"{key}= lists a value twice.")
         return levels

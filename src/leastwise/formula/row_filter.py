@@ -14,7 +14,7 @@ from .design import Design
 from .evaluate import FALSE, UNKNOWN, Evaluator
 from .frame import Frame, shown
 from .functions import decides_rows, own_columns
-from .syntax import Call, Name, Node, is_call, names_in, outermost, walk
+from .syntax import Call, Name, Node, children, is_call, names_in, outermost, walk
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,7 +50,8 @@ class RowFilter:
             return frozenset()
         read = {name for node in (*conditions, self.subset) if node for name in names_in(node)}
         others = (part for part in self._parts if part not in conditions)
-        groups = (own_columns(node) for node in conditions if is_call(node, "mean"))
+        by = (part for node in conditions if is_call(node, "mean") for part in children(node)[1:])
+        groups = (names_in(part) for node in by for part in outermost(node, decides_rows) if isinstance(part, Name))
         return frozenset(read.difference(self.required, *map(names_in, others), *groups))
 
     def apply_subset(self, frame: Frame) -> None:

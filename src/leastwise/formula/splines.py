@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.errors import DataError
 from ..core.lazy import lazy
-from ..core.schema import require
 from ..numerics.order_statistics import Censuses, QuantileSearch
 from ..numerics.types import Array
 from .parameters import Misuse, Parameters
@@ -45,7 +44,7 @@ class BasisSpline(Transform):
         """The spline of a call's df or knots. `least_df` is the number of columns when there is no interior knot."""
         if "df" in given and "knots" in given:
             raise Misuse(f"Give either the df or knots=, since each settles the other. {_usage(call)}")
-        knots = tuple(sorted(given.numbers("knots") or ()))
+        knots = tuple(sorted(given.numbers("knots")))
         df = given.count("df", least_df, MAX_DF) or least_df + len(knots)
         if df > MAX_DF:
             raise Misuse(f"A spline is limited to {MAX_DF} columns.")
@@ -53,15 +52,12 @@ class BasisSpline(Transform):
         if spline._has_crowded_knots:
             raise Misuse(f"knots= can repeat a value {degree} times at most.")
         ends = given.numbers(BOUNDARY)
-        if ends is None:
+        if not ends:
             return spline
-        if (
-            len(ends) != 2
-            or not all(ends[0] < value for value in (*knots, ends[1]))
-            or any(k >= ends[1] for k in knots)
-        ):
+        spline = replace(spline, boundary=(ends[0], ends[-1]))
+        if len(ends) != 2 or not spline._is_sound:
             raise Misuse(f"{BOUNDARY}= takes two numbers in rising order, with every knot between them.")
-        return replace(spline, boundary=(ends[0], ends[1]))
+        return spline
 
     @property
     def ready(self) -> bool:
@@ -148,10 +144,9 @@ class BasisSpline(Transform):
         return least, *self.knots, most
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        wrong = f"the state of {self.call} is wrong"
-        require(len(numbers) == self.n_knots + 2 and list(numbers) == sorted(numbers), wrong)
+        self.require(len(numbers) == self.n_knots + 2 and list(numbers) == sorted(numbers))
         restored = replace(self, knots=numbers[1:-1], boundary=(numbers[0], numbers[-1]))
-        require(restored._is_sound, wrong)
+        self.require(restored._is_sound)
         return restored
 
 

@@ -15,6 +15,7 @@ MAX_NESTING = 50
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 MEMBERSHIP = ("in", "not in")
+ARITHMETIC = ("+", "-", "*", "/", "^")
 LOGIC = ("&", "|")
 
 _NAME = r"\.?[^\W\d][\w.]*"
@@ -120,6 +121,10 @@ class Chain:
         """The first operator."""
         return self.rest[0][0]
 
+    @property
+    def marks(self) -> list[str]:
+        return [mark for mark, _, _ in self.rest]
+
     def __str__(self) -> str:
         joined = ((mark if mark in ("^", "/", ":") else f" {mark} ") + str(operand) for mark, operand, _ in self.rest)
         return str(self.first) + "".join(joined)
@@ -183,6 +188,21 @@ def is_chain(node: Node, *operators: str) -> bool:
     return isinstance(node, Chain) and node.operator in operators
 
 
+def is_comparison(node: Node) -> bool:
+    return is_chain(node, *COMPARISONS, *MEMBERSHIP)
+
+
+def unbracketed(node: Node) -> Node:
+    return unbracketed(node.arguments[0]) if isinstance(node, Call) and not node.function else node
+
+
+def constants(node: Node) -> tuple[Scalar, ...]:
+    """The values of a list or of one literal; none for anything else."""
+    if isinstance(node, Items):
+        return node.values
+    return () if (value := constant(node)) is None else (value,)
+
+
 def constant(node: Node | None) -> Scalar | None:
     """The value of a literal, perhaps signed or in brackets; None for anything else."""
     if not (isinstance(node, Call) and node.function in ("", "+", "-")):
@@ -206,12 +226,6 @@ class _Token(NamedTuple):
     at: int
 
 
-def _tokens(text: str) -> Iterator[_Token]:
-    for found in _TOKEN.finditer(text):
-        kind = str(found.lastgroup)
-        yield _Token(kind, found[kind], found.start(kind))
-
-
 class Parser:
     def __init__(self, text: str) -> None:
         if not isinstance(text, str):
@@ -219,7 +233,8 @@ class Parser:
         if len(text) > MAX_LENGTH:
             raise FormulaError(f"The formula has more than {MAX_LENGTH:,} characters. Use '.' for all columns.")
         self.text = text
-        self._tokens = list(_tokens(text))
+        kinds = ((str(found.lastgroup), found) for found in _TOKEN.finditer(text))
+        self._tokens = [_Token(kind, found[kind], found.start(kind)) for kind, found in kinds]
         self._next = 0
         self._depth = 0
 

@@ -10,7 +10,7 @@ from ..core.front import options, quoted
 from ..core.lazy import lazy
 from ..data.columns import Role, fold
 from .categories import CATEGORIES, LevelOrder, without_category, without_impute
-from .expansion import Expansion, Sides, TermLabels, numbered, patterns_in, split
+from .expansion import Expansion, Sides, TermLabels, numbered, split
 from .functions import key_operands, own_columns, transform_of, validate
 from .random_terms import RandomTerm, random_terms
 from .special_terms import (
@@ -24,7 +24,7 @@ from .special_terms import (
     declare_shifts,
     shifts_in,
 )
-from .syntax import Call, Chain, Name, Node, children, error_at, is_call, label_of, names_in, walk
+from .syntax import Call, Name, Node, Pattern, children, error_at, is_call, is_chain, label_of, names_in, walk
 from .transforms import Transform
 
 
@@ -219,7 +219,8 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
     if after_bar:
         dot = tuple(name for name in dot if fold(name) not in after_bar)
     response = _response(text, sides.response)
-    expansion = Expansion(text, dot, _named_like_expressions(sides, dot), taken=patterns_in(sides.after_bar))
+    patterns = [part for side in sides.after_bar for part in walk(side) if isinstance(part, Pattern)]
+    expansion = Expansion(text, dot, _named_like_expressions(sides, dot), taken=patterns)
     terms, offsets = _without_offsets(expansion, expansion.expand(declare_shifts(text, sides.terms, among_terms=True)))
     endogenous = _second_part(expansion, sides.endogenous)
     instruments = _second_part(expansion, sides.instruments)
@@ -308,9 +309,7 @@ def _named_like_expressions(sides: Sides, dot: tuple[str, ...]) -> dict[str, str
     columns = {*dot, *(node.name for node in nodes if isinstance(node, Name))}
     if all(name.isidentifier() or name == "." for name in columns):
         return {}
-    expressions = {
-        str(node) for node in nodes if isinstance(node, Call) or (isinstance(node, Chain) and node.operator == "^")
-    }
+    expressions = {str(node) for node in nodes if isinstance(node, Call) or is_chain(node, "^")}
     return {name: numbered(name, columns) for name in columns & expressions}
 
 

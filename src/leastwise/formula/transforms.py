@@ -84,7 +84,10 @@ class Transform(ABC):
 
     @abstractmethod
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        """The inverse of `to_numbers`. They are finite, and it checks all else with `schema.require`."""
+        """The inverse of `to_numbers`. They are finite, and it checks all else with `require`."""
+
+    def require(self, is_sound: bool) -> None:
+        require(is_sound, f"the state of {self.call} is wrong")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +147,7 @@ class Centre(Transform):
         return self.mean, self.spread
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        require(len(numbers) == 2, f"the state of {self.call} is wrong")
+        self.require(len(numbers) == 2)
         return replace(self, mean=numbers[0], spread=numbers[1])
 
 
@@ -178,7 +181,7 @@ class Scale(Centre):
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
         restored = super().with_numbers(numbers)
-        require(restored.spread > 0, f"the state of {self.call} is wrong")
+        self.require(restored.spread > 0)
         return restored
 
 
@@ -236,7 +239,7 @@ class Impute(Transform):
         return self.mean, float(self.has_indicator)
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        require(len(numbers) == 2 and numbers[1] in (0, 1), f"the state of {self.call} is wrong")
+        self.require(len(numbers) == 2 and numbers[1] in (0, 1))
         return replace(self, mean=numbers[0], has_indicator=bool(numbers[1]))
 
 
@@ -293,10 +296,9 @@ class GroupMean(Transform):
         return self.overall, *np.c_[self.groups >> 32, self.groups & 0xFFFFFFFF, self.means].ravel().tolist()
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        wrong = f"the state of {self.call} is wrong"
-        require(len(numbers) % 3 == 1 and all(abs(half) < 2**32 for half in numbers[1::3] + numbers[2::3]), wrong)
+        self.require(len(numbers) % 3 == 1 and all(abs(half) < 2**32 for half in numbers[1::3] + numbers[2::3]))
         groups = np.array(numbers[1::3], np.int64) << 32 | np.array(numbers[2::3], np.int64)
-        require(bool((groups[1:] > groups[:-1]).all()), wrong)
+        self.require(bool((groups[1:] > groups[:-1]).all()))
         return replace(self, overall=numbers[0], groups=groups, means=np.array(numbers[3::3]))
 
 
@@ -338,8 +340,8 @@ class Polynomial(Transform):
         moments: Moments = yield powers.moments
         factor = factorise(moments, intercept=True)
         if len(factor.aliased):
-            distinct: _Distinct = yield _Distinct.of
-            raise self._too_high(len(distinct.smallest), allowed=int(factor.aliased[0]) - 1)
+            smallest: list[float] = yield lambda x, _: np.unique(x)[: MAX_DEGREE + 1].tolist()  # enough of them
+            raise self._too_high(len(set(smallest)), allowed=int(factor.aliased[0]) - 1)
         shifts = -np.diff(np.r_[0.0, factor.basis[0].diagonal(-1)])
         norms = factor.scale**-2
         return replace(
@@ -391,24 +393,9 @@ class Polynomial(Transform):
         return self.origin, self.unit, *self.shifts, *self.norms
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        wrong = f"the state of {self.call} is wrong"
-        require(len(numbers) == 2 * self.degree + 3, wrong)
+        self.require(len(numbers) == 2 * self.degree + 3)
         origin, unit = numbers[:2]
         shifts = numbers[2 : 2 + self.degree]
         norms = numbers[2 + self.degree :]
-        require(min(unit, *norms) > 0, wrong)
+        self.require(min(unit, *norms) > 0)
         return replace(self, origin=origin, unit=unit, shifts=shifts, norms=norms)
-
-
-@dataclass(frozen=True, eq=False)
-class _Distinct:
-    """Enough of the distinct values to tell whether they outnumber any degree."""
-
-    smallest: Array
-
-    @staticmethod
-    def of(x: Array, counts: Array | None = None) -> "_Distinct":
-        return _Distinct(np.unique(x)[: MAX_DEGREE + 1])
-
-    def merge(self, other: "_Distinct") -> "_Distinct":
-        return _Distinct.of(np.r_[self.smallest, other.smallest])

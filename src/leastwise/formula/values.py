@@ -6,11 +6,12 @@ numbers that are too long for a double.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import takewhile
+from typing import TypeAlias, cast
 
 import numpy as np
 
-from ..data.columns import LONG, Column, Dates, Integers, Labels, Periods
+from ..data.columns import LONG, Column, Dates, Integers, Labels, Periods, as_labels
 from ..numerics.double import plus, times, widen
 from ..numerics.types import Array
 from .parameters import read_number
@@ -47,6 +48,12 @@ class Arithmetic:
     def multiply(self, a: Array, b: Array) -> Array:
         return times(wide(a), wide(b)) if self.exact or a.ndim + b.ndim > 2 else a * b
 
+    def combine(self, mark: str, a: Array, b: Array) -> Array:
+        """A sum, a difference, a product, or a quotient, which is always in doubles."""
+        if mark in "+-":
+            return self.add(a, b if mark == "+" else -b)
+        return self.multiply(a, b) if mark == "*" else high(a) / high(b)
+
     def powers(self, base: Array, degree: int) -> list[Array]:
         """The first power, the second, and so on up to `degree`."""
         powers = [base]
@@ -74,19 +81,27 @@ def of_scalars(numbers: Sequence[float | int]) -> Array:
 
 
 def numbers_of(labels: Labels) -> list[float] | None:
-    """The names as numbers, if they all are numbers or truth values."""
-    numbers = _read_names(labels)
-    return None if numbers is None else [float(number) for number in numbers]
+    """The names as numbers, with every digit of whole ones, if they all are numbers or truth values."""
+    numbers = list(takewhile(lambda number: number is not None, map(read_number, labels.names)))
+    return cast(list[float], numbers) if len(numbers) == len(labels.names) else None
 
 
-def _read_names(labels: Labels) -> list[float | int] | None:
-    numbers = []
-    for name in labels.names:
-        number = read_number(name)
-        if number is None:
-            return None
-        numbers.append(number)
-    return numbers
+def either_text(masks: Sequence[Array], values: Sequence[Value]) -> Labels | None:
+    """Labels from a value for the rows of each mask; None unless some is text. A category keeps its order."""
+    has_text = any(
+        isinstance(one, str) or (isinstance(one, Labels) and not (one.names and one.boolean)) for one in values
+    )
+    if not has_text or any(isinstance(value, Dates) for value in values):
+        return None
+    codes = np.full(len(masks[0]), -1)
+    names: list[str] = []
+    for rows, value in sorted(zip(masks, values), key=lambda pair: isinstance(pair[1], str)):
+        column = high(value) if isinstance(value, np.ndarray) else value
+        labels = Labels.encode([column]) if isinstance(column, str) else as_labels(column)
+        codes[rows] = len(names) + labels.codes
+        names += labels.names
+    declared = [isinstance(value, Labels) and value.declared for value in values if not isinstance(value, str)]
+    return Labels.of_codes(codes, names, declared=bool(declared) and all(declared))
 
 
 def as_numbers(value: Value, local: bool = False) -> Array:
@@ -101,7 +116,7 @@ def as_numbers(value: Value, local: bool = False) -> Array:
         return np.asarray(value.codes + value.first_number, float)
     if isinstance(value, Labels) and value.value_codes and value.value_codes.keys() >= set(value.names):
         return value.lookup([value.value_codes[name] for name in value.names], np.nan)
-    if isinstance(value, Labels) and (numbers := _read_names(value)) is not None:
+    if isinstance(value, Labels) and (numbers := numbers_of(value)) is not None:
         return of_scalars([*numbers, np.nan]).take(value.codes, axis=-1)
     example = value if isinstance(value, str) else next(name for name in value.names if read_number(name) is None)
     raise WrongType(f"is text, such as {example!r}, but is used here as a number.")

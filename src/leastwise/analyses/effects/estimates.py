@@ -17,7 +17,7 @@ from ...inference.abilities import Ability
 from ...inference.contrasts import Contrasts, Estimated
 from ...inference.covariance import Errors
 from ...inference.goodness import NAN
-from ...inference.multiple_comparisons import LargestT, adjust_p, dunnett, tukey
+from ...inference.multiple_comparisons import adjust_p, dunnett, tukey
 from ...inference.tails import t_critical, t_two_sided
 from ...model.fitted import FittedModel
 from ...model.link import IDENTITY, Link
@@ -182,72 +182,48 @@ def rows_of(family: Family) -> tuple[tuple[Estimate, ...], tuple[Note, ...]]:
     found = family.contrasts.estimate(model.solution, model.vcov)
     testable = (found.std_error > 0) & model.estimator.can(Ability.TESTS)
     t = found.value / np.where(testable, found.std_error, NAN)
-    tests = _Tests.of(family, found, t)
-    columns = {
-        "estimate": found.value,
-        "std_error": found.std_error,
-        "df": found.df,
-        "t": t,
-        "p": tests.p,
-        "ci_low": found.value - tests.critical * found.std_error,
-        "ci_high": found.value + tests.critical * found.std_error,
-        "estimable": found.estimable,
-    }
-    if not family.link.is_linear:
-        link = family.link
-        ends = link.mean(np.array([columns["ci_low"], columns["ci_high"]]))
-        columns["estimate"] = link.mean(found.value)
-        columns["std_error"] = np.abs(link.slope(found.value)) * found.std_error
-        columns["ci_low"] = np.minimum(*ends)
-        columns["ci_high"] = np.maximum(*ends)
-    numbers = zip(*(column.tolist() for column in columns.values()))
+    p, critical, remarks = _tests(family, found, t)
+    value, std_error = found.value, found.std_error
+    low, high = value - critical * std_error, value + critical * std_error
+    if not (link := family.link).is_linear:
+        ends = link.mean(np.array([low, high]))
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        value, std_error = link.mean(value), np.abs(link.slope(value)) * std_error
+    columns = (value, std_error, found.df, t, p, low, high, found.estimable)
     rows = tuple(
-        Estimate(labels=labels, level=family.level, errors=model.vcov.errors, **dict(zip(columns, row)))
-        for labels, row in zip(family.labels, numbers)
+        Estimate(labels=labels, level=family.level, errors=model.vcov.errors, **dict(zip(NUMBERS, numbers)))
+        for labels, *numbers in zip(family.labels, *(column.tolist() for column in columns))
     )
-    return rows, (
-        *model.failures,
-        *(note for note in model.notes if note.code == "selected"),
-        *family.notes,
-        *tests.notes,
-        *_on_missing_numbers(family, found),
-        *_on_rounding(family, found),
-    )
+    of_model = (*model.failures, *(note for note in model.notes if note.code == "selected"))
+    return rows, (*of_model, *family.notes, *remarks, *_on_missing_numbers(family, found), *_on_rounding(family, found))
 
 
-@dataclass(frozen=True, eq=False)
-class _Tests:
-    p: Array
-    critical: Array  # how many standard errors each interval reaches
-    notes: list[Note]
+def _tests(family: Family, found: Estimated, t: Array) -> tuple[Array, Array, list[Note]]:
+    """The p-values, how many standard errors each interval reaches, and any note.
 
-    @staticmethod
-    def of(family: Family, found: Estimated, t: Array) -> "_Tests":
-        """Each group is adjusted on its own, for those of its comparisons that have a standard error."""
-        p = t_two_sided(t, found.df)
-        critical = t_critical(family.level, found.df)
-        approximate = False
-        for group in family.groups() if family.adjust != "none" else ():
-            rows = np.array(group)[found.std_error[group] > 0]
-            if len(rows) < 2:
-                continue
-            if family.adjust in ("tukey", "dunnett"):
-                largest = _largest_t(family, found, rows)
-                p[rows] = largest.p(t[rows], found.df[rows])
-                critical[rows] = largest.critical(family.level, found.df[rows])
-                approximate |= largest.approximate
-            else:
-                p[rows] = adjust_p(p[rows], family.adjust)
-                critical[rows] = t_critical(1 - (1 - family.level) / len(rows), found.df[rows])
-        message = "The groups' means are correlated, so Dunnett's adjustment is Hsu's approximation to it."
-        return _Tests(p, critical, [Note("approximate_adjustment", message)] if approximate else [])
-
-
-def _largest_t(family: Family, found: Estimated, rows: Array) -> LargestT:
-    if family.adjust == "tukey":
-        return tukey(len({member for row in rows for member in family.members[row]}))
-    assert found.directions is not None
-    return dunnett(family.model.vcov.matrix(found.directions[rows] / found.std_error[rows, None]))
+    Each group is adjusted on its own, for those of its comparisons that have a standard error.
+    """
+    p = t_two_sided(t, found.df)
+    critical = t_critical(family.level, found.df)
+    approximate = False
+    for group in family.groups() if family.adjust != "none" else ():
+        rows = np.array(group)[found.std_error[group] > 0]
+        if len(rows) < 2:
+            continue
+        if family.adjust == "tukey":
+            largest = tukey(len({member for row in rows for member in family.members[row]}))
+        elif family.adjust == "dunnett":
+            assert found.directions is not None
+            largest = dunnett(family.model.vcov.matrix(found.directions[rows] / found.std_error[rows, None]))
+        else:
+            p[rows] = adjust_p(p[rows], family.adjust)
+            critical[rows] = t_critical(1 - (1 - family.level) / len(rows), found.df[rows])
+            continue
+        p[rows] = largest.p(t[rows], found.df[rows])
+        critical[rows] = largest.critical(family.level, found.df[rows])
+        approximate |= largest.approximate
+    message = "The groups' means are correlated, so Dunnett's adjustment is Hsu's approximation to it."
+    return p, critical, [Note("approximate_adjustment", message)] if approximate else []
 
 
 def _on_missing_numbers(family: Family, found: Estimated) -> list[Note]:

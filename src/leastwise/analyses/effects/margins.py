@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,12 +21,11 @@ from ...data.columns import Column, Labels, RowIndex, as_labels, is_missing
 from ...data.keys import Distinct, joint_fingerprints
 from ...dataset.opening import NewData
 from ...formula.categories import with_missing_level
-from ...formula.coding import Part
+from ...formula.coding import Part, crossed
 from ...formula.derivative import variable_derivative
 from ...formula.design import Design
 from ...formula.evaluate import Evaluator
 from ...formula.frame import Frame
-from ...formula.functions import is_basis
 from ...formula.syntax import Name, Node
 from ...inference.contrasts import Contrasts
 from ...inference.solution import Solution
@@ -53,10 +52,6 @@ class Piece:
     along: str | None = None  # the column that it is differentiated by
 
     @property
-    def width(self) -> int:
-        return len(self.part.values)
-
-    @property
     def is_one(self) -> bool:
         """Whether this is the derivative of a column by itself."""
         return self.along is not None and isinstance(self.node, Name)
@@ -70,26 +65,24 @@ class Piece:
 
     def evaluate(self, design: Design, frame: Frame) -> Array:
         """The piece's model columns in the rows of a frame."""
+        if self.is_one:
+            return np.ones((1, frame.size))
+        evaluator = Evaluator(frame, design.state)
+        label = self.part.label
         try:
-            return self._evaluate(design, frame)
+            if self.part.is_category:
+                chosen = None if isinstance(self.node, Name) else frame.columns.get(label)
+                return self.part.dummies(chosen.codes if isinstance(chosen, Labels) else design.codes(evaluator, label))
+            columns = (
+                variable_derivative(evaluator, self.node, self.along) if self.along else evaluator.columns(self.node)
+            )
         except DataError:
             lacking = "slope in some rows, or" if self.along else "value"
             raise OptionError(
-                f"{self.part.label} has no {lacking} where {listed(self.columns)} is set or held. Choose values at "
+                f"{label} has no {lacking} where {listed(self.columns)} is set or held. Choose values at "
                 f"which it has one with {option('at')}."
             ) from None
-
-    def _evaluate(self, design: Design, frame: Frame) -> Array:
-        evaluator = Evaluator(frame, design.state)
-        if self.is_one:
-            return np.ones((1, frame.size))
-        if self.along is not None:
-            return _stacked(variable_derivative(evaluator, self.node, self.along))
-        if self.part.skip is None:
-            return _stacked(evaluator.basis(self.node) if is_basis(self.node) else [evaluator.numbers(self.node)])
-        chosen = None if isinstance(self.node, Name) else frame.columns.get(self.part.label)
-        codes = chosen.codes if isinstance(chosen, Labels) else design.codes(evaluator, self.part.label)
-        return np.asarray(codes == self.part.skip + np.arange(self.width)[:, None], float)
+        return columns[0][None] if len(columns) == 1 else np.array(columns)
 
 
 @dataclass(frozen=True)
@@ -129,35 +122,12 @@ def derivative_products(products: Sequence[Product], column: str) -> list[Produc
     ]
 
 
-def crossed(factors: Sequence[Array], size: int) -> Array:
-    """All products of one column from each factor, the first varying fastest."""
-    if not factors:
-        return np.ones((1, size))
-    columns = factors[0]
-    for factor in factors[1:]:
-        columns = (factor[:, None] * columns).reshape(-1, size)
-    return columns
-
-
-def _stacked(columns: list[Array]) -> Array:
-    return columns[0][None] if len(columns) == 1 else np.array(columns)
-
-
 @dataclass(frozen=True)
 class Average:
     """The mean of a product of pieces, with some predictors set to each point of a grid in turn."""
 
     pieces: tuple[Piece, ...]
     grid: Grid
-
-
-class Population(Protocol):
-    @property
-    def categories(self) -> Sequence[str]:
-        """The derived categories that keep their own levels when their columns are set."""
-
-    def averages(self, wanted: Sequence[Average]) -> Mapping[Average, Array]:
-        """Each average, with a row for every point of its grid."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,13 +161,13 @@ class Cases:
         return with_missing_level(as_labels(self.frame.columns[name]))
 
     def sums(self, average: Average) -> Array:
-        return np.array([self._sum(average.pieces, setting) for setting in _settings(average.grid)])
-
-    def _sum(self, pieces: Sequence[Piece], setting: Mapping[str, Column]) -> Array:
-        *others, last = (self.evaluate(piece, setting) for piece in pieces)
-        if self.mass is not None:
-            others.append(self.mass[None])
-        return np.ravel(last @ crossed(others, self.frame.size).T if others else last.sum(axis=1))
+        """The sum over the rows of each column of a product, with a row for every point of its grid."""
+        sums = []
+        for setting in _settings(average.grid):
+            *others, last = (self.evaluate(piece, setting) for piece in average.pieces)
+            others += [] if self.mass is None else [self.mass[None]]
+            sums.append(np.ravel(last @ crossed(others, self.frame.size).T if others else last.sum(axis=1)))
+        return np.array(sums)
 
 
 def _settings(grid: Grid) -> list[dict[str, Column]]:
@@ -244,7 +214,7 @@ class Observed:
         others = [average for average in wanted if average not in found]
         if others:
             sums = self.reduce(lambda cases: tuple(cases.sums(average) for average in others))
-            found.update((average, total / self.total) for average, total in zip(others, sums))
+            found.update((one, total / self.model.solution.profile.weight) for one, total in zip(others, sums))
         return found
 
     def _from_fit(self, average: Average) -> Array | None:
@@ -256,10 +226,6 @@ class Observed:
             if term.parts == parts:
                 return self.model.solution.profile.mean[None, slots.start - 1 : slots.stop - 1]
         return None
-
-    @property
-    def total(self) -> float:
-        return self.model.solution.profile.weight
 
     def reduce(self, summarise: Callable[[Cases], T], keys: Sequence[str] = ()) -> T:
         """One pass, which also reads some `keys`, and fails if the rows are not those that were fitted."""
@@ -278,6 +244,10 @@ class Observed:
             options = replace(rows.options, required=(*rows.options.required, *new))
             rows = rows.with_reader(replace(rows.reader, options=options, added_keys=(*rows.reader.added_keys, *new)))
         return rows.reduce_frames(summarise_rows)
+
+
+# Its `categories` are the derived ones that keep their own levels when their columns are set.
+Population = Balanced | Observed
 
 
 @dataclass(frozen=True)
@@ -318,9 +288,9 @@ class _Split:
         """The slot of each column of the decided pieces crossed with the varying ones."""
         pieces = self.product.pieces
         slots = np.array([self.product.slots.start])
-        for piece in (*self.decided, *self.varying.pieces):
-            step = math.prod(earlier.width for earlier in pieces[: pieces.index(piece)])
-            slots = (step * np.arange(piece.width)[:, None] + slots).ravel()
+        widths = [len(piece.part.values) for piece in pieces]
+        for index in map(pieces.index, (*self.decided, *self.varying.pieces)):
+            slots = (math.prod(widths[:index]) * np.arange(widths[index])[:, None] + slots).ravel()
         return slots
 
 

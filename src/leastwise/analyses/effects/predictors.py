@@ -20,7 +20,7 @@ from ...formula.design import Design
 from ...formula.frame import Frame
 from ...formula.functions import DATE_PARTS, ROUNDINGS, predictors_in
 from ...formula.hypotheses import find_term
-from ...formula.syntax import COMPARISONS, LOGIC, MEMBERSHIP, Name, Node, children, is_call, is_chain, walk
+from ...formula.syntax import ARITHMETIC, Chain, Name, Node, children, is_call, walk
 from ...formula.values import numbers_of
 from ...numerics.types import Array
 
@@ -71,13 +71,10 @@ class Predictors:
     def by_name(self) -> dict[str, Predictor]:
         """All predictors, in the formula's order. A column that is both a number and a category is the category."""
         found: dict[str, Predictor] = {}
-        for label, node in self.nodes.items():
+        for label, node in (*self.nodes.items(), *(("", offset) for offset in self.design.formula.offsets)):
             if label in self.design.levels:
                 category = self._category(label, node)
                 found[category.name] = category
-            for column in self.columns_in(node):
-                found.setdefault(column, Predictor(column))
-        for node in self.design.formula.offsets:
             for column in self.columns_in(node):
                 found.setdefault(column, Predictor(column))
         return found
@@ -162,7 +159,7 @@ class Predictors:
     def periods(self, label: str) -> Array | None:
         """The levels of a category as numbers, if they are numbers and ref= has moved one to the front."""
         numbers = numbers_of(Labels.encode(self.design.levels[label]))
-        return np.array(numbers) if numbers and LevelOrder.of(self.nodes[label]).reference is not None else None
+        return np.array(numbers, float) if numbers and LevelOrder.of(self.nodes[label]).reference is not None else None
 
     def derived_from(self, column: str) -> list[Predictor]:
         return [predictor for predictor in self.by_name.values() if column in predictor.derived_from]
@@ -191,7 +188,9 @@ def _in_steps(node: Node, stepped: bool = False) -> list[str]:
         return []
     if isinstance(node, Name) or is_call(node, "mean"):
         return predictors_in(node) if stepped else []
-    stepped |= is_call(node, *DATE_PARTS, *ROUNDINGS, "cut", "!") or is_chain(node, *COMPARISONS, *MEMBERSHIP, *LOGIC)
+    stepped |= is_call(node, *DATE_PARTS, *ROUNDINGS, "cut", "!") or (
+        isinstance(node, Chain) and node.operator not in ARITHMETIC
+    )
     test = children(node)[0] if is_call(node, "ifelse") else None
     return [name for part in children(node) for name in _in_steps(part, stepped or part is test)]
 
@@ -289,14 +288,10 @@ def axes_at(predictors: Predictors, at: At | None) -> dict[str, Axis]:
         if not predictor.is_category and not predictors.varies(predictor):
             predictor = Predictor(predictor.name, levels=tuple(dict.fromkeys(map(str, values))))
         read = _level if predictor.is_category else _number_or_date
-        axes[predictor.name] = _one_kind(Axis(predictor, tuple(dict.fromkeys(read(predictor, v) for v in values))))
+        axis = axes[predictor.name] = Axis(predictor, tuple(dict.fromkeys(read(predictor, one) for one in values)))
+        if len({isinstance(value, str) for value in axis.values}) > 1:
+            raise OptionError(f"{option('at')} mixes numbers and dates for {axis.name}. Give one kind.")
     return axes
-
-
-def _one_kind(axis: Axis) -> Axis:
-    if len({isinstance(value, str) for value in axis.values}) > 1:
-        raise OptionError(f"{option('at')} mixes numbers and dates for {axis.name}. Give one kind.")
-    return axis
 
 
 def spellings(given: object) -> list[str]:

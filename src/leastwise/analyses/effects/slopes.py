@@ -133,7 +133,7 @@ def _focal(predictors: Predictors, names: Sequence[str], grid: Grid) -> list[Pre
 def _groups(predictors: Predictors, by: Sequence[str], grid: Grid, source: Source) -> dict[str, str]:
     """The predictors or other columns that group the rows, each with its key in the design."""
     groups = {}
-    for name in with_combined_keys(source, by).parts(by):
+    for name in with_combined_keys(source, by).key_columns(by):
         if find_term(name, [*predictors.by_name, *predictors.design.levels]) is None:
             groups[name] = name
         else:

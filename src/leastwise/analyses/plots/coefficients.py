@@ -12,13 +12,12 @@ from ...core.canvas import footnote, headline, panels, shortened
 from ...core.errors import OptionError
 from ...core.interval_plots import Forest, Series, draw_forest, event_figure, signed, write_estimates
 from ...core.notation import NOT_ESTIMABLE, confidence_level
-from ...formula.coding import Part, Term
+from ...formula.coding import Part, Term, crossed
 from ...formula.design import Design
 from ...formula.hypotheses import no_such_term
 from ...inference.contrasts import Contrasts
 from ...model.fitted import FittedModel
 from ...numerics.types import Array
-from ..effects.margins import crossed
 from ..effects.means import Covariate
 from ..effects.predictors import Predictors
 from ..effects.table import series_of
