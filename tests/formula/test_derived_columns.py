@@ -173,3 +173,15 @@ def test_a_model_without_a_term_keeps_the_same_rows(idle):
     formula = f"y ~ x + z + {idle}"
     chosen = lw.select(formula, ROWS, criterion="bic").best()
     assert chosen.terms == ["Intercept", "x", "z"] and chosen.n == lw.fit(formula, ROWS).n
+
+
+def test_a_step_in_an_offset_has_no_slope():
+    with pytest.raises(lw.OptionError, match="in steps"):
+        lw.fit("y ~ x + offset(ifelse(x > 0, z, 0))", ROWS).slopes("x")
+
+
+def test_dates_in_a_branch_and_gaps_in_any_type():
+    day = pd.Series(pd.date_range("2020-01-01", periods=90)).mask(ROWS.index % 3 == 0)
+    rows = ROWS.assign(day=day, days=(day - pd.Timestamp("2020-01-01")).dt.days.fillna(0), gap=day.isna())
+    fit = lw.fit("y ~ I(ifelse(is_missing(day), '2020-01-01', day) - '2020-01-01') + is_missing(day)", rows)
+    close(fit.coef, lw.fit("y ~ days + gap", rows).coef)

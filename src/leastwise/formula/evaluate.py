@@ -15,7 +15,6 @@ from ..data.columns import CellError, Column, Dates, Labels, Periods, as_labels,
 from ..data.keys import joint_fingerprints
 from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, with_missing_level, without_category, without_impute
-from .comparison import Comparer
 from .frame import Frame
 from .functions import (
     DATE_PARTS,
@@ -32,7 +31,7 @@ from .parameters import read_time
 from .staggered import STAGGERED, Staggered, timing
 from .syntax import Call, Chain, Constant, Items, Name, Node, children, constant, constants, is_call, names_in
 from .transforms import MAX_DEGREE, GroupMean, Transform
-from .values import Arithmetic, Value, WrongType, as_numbers, either_text, high, of_column, of_scalars, wide
+from .values import Arithmetic, Comparer, Value, WrongType, as_numbers, either_text, high, of_column, of_scalars, wide
 
 T = TypeVar("T")
 State: TypeAlias = Mapping[str, Transform]  # by their calls' text, the transforms with all their parameters

@@ -15,13 +15,11 @@ from .syntax import (
     ARITHMETIC,
     Call,
     Chain,
-    Constant,
-    Items,
     Name,
     Node,
     Parser,
+    constant,
     error_at,
-    is_call,
     is_chain,
     names_in,
     parse_expression,
@@ -102,7 +100,7 @@ class CoefficientFunction:
             if isinstance(node, Name) and (slot := self.names.slot(node, self.text)) is not None:
                 gradient[slot] = 1.0
                 return Dual(exactly(slot), gradient)
-            return Dual(Fraction(node.value if isinstance(node, Constant) else 0), gradient)  # a reference level is 0
+            return Dual(Fraction(constant(node) or 0), gradient)  # a reference level is 0
 
         try:
             with np.errstate(all="raise", under="ignore"):
@@ -146,7 +144,7 @@ def _keeps_linear(node: Node) -> bool:
     if isinstance(node, Chain) and node.operator in ("*", "/"):
         marks = [mark for mark, operand, _ in (("*", node.first, 0), *node.rest) if names_in(operand)]
         return marks in ([], ["*"])
-    is_curved = is_call(node, *ELEMENTWISE) or is_chain(node, "^")
+    is_curved = node.function in ELEMENTWISE if isinstance(node, Call) else is_chain(node, "^")
     return not (is_curved and names_in(node))
 
 
@@ -164,7 +162,7 @@ def parse_function(text: str, names: CoefficientNames) -> CoefficientFunction:
         raise FormulaError(f"Give an expression, not an equation such as {text!r}. For 'x = z', estimate 'x - z'.")
     parser.expect("")
     for part in walk(node):
-        if not isinstance(part, Name | Constant) and find_term(str(part), names.terms) is not None:
+        if isinstance(part, Call | Chain) and find_term(str(part), names.terms) is not None:
             advice = f"For its coefficient write `{part}`; for arithmetic, put what it acts on in brackets: (x)^2."
             raise error_at(quoted, part.at, f"{part} is also the name of a term. {advice}")
         if problem := _problem(part):
@@ -187,7 +185,7 @@ def _is_arithmetic(name: str, names: CoefficientNames) -> bool:
 
 
 def _problem(node: Node) -> str | None:
-    if isinstance(node, Items) or (isinstance(node, Constant) and isinstance(node.value, str | bool)):
+    if not isinstance(node, Name | Call | Chain) and type(constant(node)) not in (float, int):
         return "Expected a term or a number."
     if isinstance(node, Chain) and node.operator not in ARITHMETIC:
         return "An expression can use + - * / and ^. Put the name of a term in backticks."

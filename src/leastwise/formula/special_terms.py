@@ -205,12 +205,7 @@ def declare_shifts(text: str, node: Node, among_terms: bool = False, depth: int 
     steps = _steps_argument(text, node)
     inner = declare_shifts(text, node.arguments[0], depth=depth + 1)
     for part in walk(inner):
-        if (
-            is_learnt(part)
-            or is_basis(part)
-            or is_call(part, "offset", *CATEGORIES)
-            or (isinstance(part, Name) and part.name == ".")
-        ):
+        if is_learnt(part) or is_basis(part) or is_call(part, "offset", *CATEGORIES) or "." in names_in(part):
             advice = f"Put {node.function}() innermost, around a column, as in scale({node.function}(x))."
             raise error_at(text, part.at, f"{part} cannot be inside {node.function}(). {advice}")
     if not isinstance(steps, Chain):

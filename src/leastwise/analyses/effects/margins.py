@@ -308,8 +308,17 @@ def _contrasts(design: Design, grid: Grid, splits: Sequence[_Split], averages: M
     return Contrasts(columns.T)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RowByRow:
+def over_rows(
+    rows: Observed, prediction: Sequence[Product], margins: Sequence[Margin], link: Link, by: Mapping[str, str]
+) -> tuple[list[Contrasts], list[dict[str, Value]]]:
+    """For each margin, a contrast for each group at each point, from one pass at most; and the groups' labels."""
+    if link.is_linear and not (by or any(margin.needs for margin in margins)):
+        return margin_contrasts(rows.model.design, margins, rows), [{}]
+    return _RowByRow(prediction, rows.model.solution, link, by).contrasts(rows, margins)
+
+
+@dataclass(frozen=True, eq=False)
+class _RowByRow:
     """Margins that are averaged row by row: through a link that is not linear, or over some of the rows.
 
     Each is replaced by its tangent at the estimates: a contrast with the same value, whose variance is that of the
@@ -322,10 +331,10 @@ class RowByRow:
     by: Mapping[str, str]  # the columns that group the rows, each with its label in the design if it is a category
 
     def contrasts(self, rows: Observed, margins: Sequence[Margin]) -> tuple[list[Contrasts], list[dict[str, Value]]]:
-        """For each margin, a contrast for each group at each point, all from one pass; and the groups' labels."""
         require_small(sum(margin.grid.size for margin in margins), rows.model.design.width)
         distinct, sums = rows.reduce(partial(self._sums, margins), keys=list(self.by))
-        keys, labels = [0], [{}]
+        keys = [0]
+        labels: list[dict[str, Value]] = [{}]
         if distinct:
             book = distinct.codebook()
             keys = book.fingerprints.tolist()

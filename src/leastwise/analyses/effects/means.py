@@ -22,16 +22,7 @@ from ...numerics.moments import Moments, Profile
 from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, weighting
-from .margins import (
-    Balanced,
-    Cases,
-    Margin,
-    Observed,
-    Population,
-    RowByRow,
-    margin_contrasts,
-    model_products,
-)
+from .margins import Balanced, Cases, Margin, Observed, Population, margin_contrasts, model_products, over_rows
 from .predictors import At, Axis, Grid, Predictor, Predictors, axes_at
 from .table import Estimates, table_of
 
@@ -342,15 +333,10 @@ def adjusted_means(
 
 def _predictive_margins(model: FittedModel, margin: Margin, link: Link, data: NewData | None) -> Contrasts:
     """The mean of the rows' predicted responses at each point of a grid (Graubard and Korn, 1999)."""
-    rows = Observed(model, data)
-    if link.is_linear:
-        return margin_contrasts(model.design, [margin], rows)[0]
-    if model.design.formula.absorbed:
+    if model.design.formula.absorbed and not link.is_linear:
         remedy = "Enter the factors as terms: C(column)."
         raise Unsupported("Means of the population", "absorbed effects behind a link", remedy)
-    (means,), _ = RowByRow(prediction=margin.products, solution=model.solution, link=link, by={}).contrasts(
-        rows, [margin]
-    )
+    (means,), _ = over_rows(Observed(model, data), margin.products, [margin], link, by={})
     return means
 
 

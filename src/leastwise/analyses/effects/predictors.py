@@ -64,8 +64,7 @@ class Predictors:
     @lazy
     def in_numeric_terms(self) -> frozenset[str]:
         """The columns that some number in the model is computed from."""
-        nodes = (*self._numeric, *self.design.formula.offsets)
-        return frozenset(name for node in nodes for name in self.columns_in(node))
+        return frozenset(name for node in self._numeric for name in self.columns_in(node))
 
     @lazy
     def by_name(self) -> dict[str, Predictor]:
@@ -135,7 +134,8 @@ class Predictors:
 
     @property
     def _numeric(self) -> list[Node]:
-        return [node for label, node in self.nodes.items() if label not in self.design.levels]
+        numbers = (node for label, node in self.nodes.items() if label not in self.design.levels)
+        return [*numbers, *self.design.formula.offsets]
 
     def refuse_absorbed(self, varied: Iterable[Predictor]) -> None:
         """Changing such a column would also change the absorbed effect, of which the contrasts know nothing."""

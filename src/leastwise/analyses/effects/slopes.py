@@ -17,15 +17,7 @@ from ...model.rows import training_rows
 from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, unused_name, weighting
-from .margins import (
-    Margin,
-    Observed,
-    Product,
-    RowByRow,
-    derivative_products,
-    margin_contrasts,
-    model_products,
-)
+from .margins import Margin, Observed, Product, derivative_products, model_products, over_rows
 from .means import checkable, covariates, extrapolation
 from .predictors import At, Axis, Grid, Predictor, Predictors, Value, axes_at
 from .table import Estimates, operand, table_of
@@ -59,13 +51,8 @@ def average_slopes(
     steps = [Axis(one, (0.0, 1.0) if one.name in switches else one.levels or ()) for one in focal]
     prediction = model_products(predictors)
     margins = [_margin(predictors, axis, prediction, grid) for axis in steps]
-    rows = Observed(model, data)
-    if link.is_linear and not (by or any(margin.needs for margin in margins)):
-        averages, points = margin_contrasts(model.design, margins, rows), grid.labels()
-    else:
-        by_row = RowByRow(prediction=prediction, solution=model.solution, link=link, by=groups)
-        averages, labels = by_row.contrasts(rows, margins)
-        points = [group | point for point in grid.labels() for group in labels]
+    averages, of_groups = over_rows(Observed(model, data), prediction, margins, link, groups)
+    points = [group | point for point in grid.labels() for group in of_groups]
     notes = [*extrapolation(model, grid.axes, ranges), *_on_steps(predictors, focal)]
     if not names and (stepped := [one.name for one in predictors.main if predictors.has_steps(one)]):
         notes.append(Note("no_slope", f"Left out: {listed(stepped)}. {_in_steps()}"))
@@ -101,9 +88,7 @@ def average_slopes(
 
 
 def _in_steps() -> str:
-    return (
-        f"It enters in steps, through a comparison, a rounding or the calendar. Compare its means with {option('at')}."
-    )
+    return f"It enters in steps, through a test, a rounding or the calendar. Compare its means with {option('at')}."
 
 
 def _focal(predictors: Predictors, names: Sequence[str], grid: Grid) -> list[Predictor]:
