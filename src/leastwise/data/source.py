@@ -256,6 +256,8 @@ def cut(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
     """The same rows, cut evenly so that no batch is empty or has more than `most_rows`."""
     for batch in batches:
         parts = -(-batch.size // most_rows)
+        if parts > 2:
+            parts += -parts % (2 if parts < 16 else 4)  # so that threads finish together
         for part in range(parts):
             yield batch.part(part * batch.size // parts, (part + 1) * batch.size // parts)
 

@@ -193,7 +193,7 @@ def _read(dataset: Dataset, summariser: Summariser[S] | None) -> _Found[S]:
             reader = replace(reader, exact=True)
     work = _BatchSurvey(reader, summariser, most_rows=scale * reader.batch_rows, all_rows=dataset.source.size)
     in_place = reader.plain and dataset.source.size
-    return dataset.reduce_batches(work, 16 if in_place else scale) or _Found()
+    return dataset.reduce_batches(work, 16 * scale if in_place else scale) or _Found()
 
 
 def _all_doubles(batch: Batch, reader: Reader) -> bool:

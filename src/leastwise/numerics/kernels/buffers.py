@@ -12,7 +12,7 @@ import numpy as np
 from ..block import Block
 from ..types import Array
 from .jit import bare_kernel, helper, kernel, python_allowance
-from .lanes import LANES, REGISTER, Register, gather, lesser, load, peek, splat, store, transpose, transpose_picked
+from .lanes import LANES, REGISTER, Register, gather, lane, lesser, load, peek, prefetch, splat, store, transpose_picked, transpose_shifted
 
 # The columns of `Block.layout`.
 ADDRESS = 0
@@ -23,6 +23,7 @@ NO_ROOTS = np.empty(0)
 RUN_ROWS = 256  # that are copied at a time, so that the buffer stays in cache
 AHEAD = 16  # how many look-ups early a register in a large table is fetched into the cache
 _SHIFT_ROWS = 32
+_COARSE = 2.0**48  # adding this many times a spread rounds to about a sixteenth of it
 
 
 def aligned(*shape: int, zeroed: bool = False) -> Array:
@@ -102,15 +103,19 @@ def widen_limits(limits: Array, column: int, least: Register, negated_greatest: 
 def begin_block(layout: Array, size: int, shift: Array, limits: Array) -> None:
     """Choose each column's shift, and clear its limits.
 
-    The shift is the mean of a few evenly spaced rows. It is exact for a constant column, which then leaves zeros.
+    The shift is the mean of a few evenly spaced rows. It is exact for a constant column, which then leaves zeros. It is
+    rounded to a few bits of their spread, so that whole numbers keep short mantissas, and their products are exact.
     """
     count = size if size < _SHIFT_ROWS else _SHIFT_ROWS
     for j in range(layout.shape[0]):
         first = peek(layout[j, ADDRESS])
-        excess = 0.0
+        excess = spread = 0.0
         for i in range(count):
-            excess += peek(layout[j, ADDRESS] + i * size // count * layout[j, STRIDE]) - first
-        shift[j] = first + excess / count
+            difference = peek(layout[j, ADDRESS] + i * size // count * layout[j, STRIDE]) - first
+            excess += difference
+            spread += abs(difference)
+        coarse = _COARSE * spread / count
+        shift[j] = first + (excess / count + coarse - coarse)
         for i in range(LANES):
             limits[j, 0, i] = limits[j, 1, i] = np.inf
 
@@ -146,17 +151,51 @@ def _adjacent_columns(layout: Array, first: int) -> int:
 
 
 @helper
-def _transpose_columns(source: int, stride: int, columns: int, rows: int, target: int, pitch: int) -> None:
-    """Copy at least `LANES` adjacent columns into a buffer, a square at a time. The last square may overlap."""
-    i = 0
-    while i < rows:
-        k = 0
-        while k + LANES < columns:
-            transpose(source + i * stride + 8 * k, stride, target + 8 * i + k * pitch, pitch)
-            k += LANES
-        k = columns - LANES
-        transpose(source + i * stride + 8 * k, stride, target + 8 * i + k * pitch, pitch)
-        i += LANES
+def _rows_ahead(buffer: Array, run: int) -> int:
+    """Where to prefetch while filling: half of the next run, if the columns are too few for their sums to hide it."""
+    return run if len(buffer) <= 32 else 0
+
+
+@helper
+def _fill_strip(
+    source: int, stride: int, first: int, rows: int, shift: Array, buffer: Array, limits: Array
+) -> None:
+    """Fill `LANES` columns, from the block's column `first` on, whose rows are one register each at `source`."""
+    pitch = buffer.strides[0]
+    roots = address_of(buffer)
+    target = roots + (first + 1) * pitch
+    centre = load(address_of(shift) + 8 * first)
+    least = negated_greatest = splat(np.inf)
+    ahead = source + _rows_ahead(buffer, rows) * stride
+    for i in range(0, rows, LANES):
+        for row in range(0, LANES, 2):
+            prefetch(ahead + (i + row) // 2 * stride)
+        for row in range(LANES):
+            values = load(source + i * stride + row * stride)
+            least = lesser(values, least)
+            negated_greatest = lesser(-values, negated_greatest)
+        transpose_shifted(source + i * stride, stride, centre, load(roots + 8 * i), target + 8 * i, pitch)
+    for k in range(LANES):
+        widen_limits(limits, first + k, splat(lane(least, k)), splat(lane(negated_greatest, k)))
+
+
+@helper
+def _fill_column(
+    source: int, stride: int | None, column: int, first: int, stop: int, shift: Array, buffer: Array, limits: Array
+) -> None:
+    """Fill some rows of one column. Without a stride, they are whole registers that lie side by side."""
+    roots = address_of(buffer)
+    target = roots + (column + 1) * buffer.strides[0]
+    centre = splat(shift[column])
+    least = negated_greatest = splat(np.inf)
+    ahead = source + _rows_ahead(buffer, stop) * (8 if stride is None else stride)
+    for i in range(first, stop, LANES):
+        prefetch(ahead + 4 * i)
+        values = load(source + 8 * i) if stride is None else column_lanes(source + i * stride, stride, stop - i)
+        least = lesser(values, least)
+        negated_greatest = lesser(-values, negated_greatest)
+        store(target + 8 * i, (values - centre) * load(roots + 8 * i))
+    widen_limits(limits, column, least, negated_greatest)
 
 
 @bare_kernel
@@ -165,34 +204,22 @@ def fill_buffer(
 ) -> None:
     """Fill the buffer with `count` rows from `start`, and zeros up to a whole register. Updates `limits`."""
     fill_roots(roots, start, count, buffer)
-    base = buffer.ctypes.data
-    pitch = buffer.strides[0]
     whole = count - count % LANES  # the rows that fill whole registers
     j = 0
     while j < layout.shape[0]:
         stride = layout[j, STRIDE]
         adjacent = _adjacent_columns(layout, j)
-        transposed = adjacent >= LANES
-        if transposed:
-            corner = layout[j, ADDRESS] + start * stride
-            _transpose_columns(corner, stride, adjacent, whole, base + (j + 1) * pitch, pitch)
-        for k in range(j, j + adjacent):
-            source = layout[k, ADDRESS] + start * stride
-            target = base + (k + 1) * pitch
-            if stride != 8 and not transposed:
-                for i in range(0, whole, LANES):
-                    store(target + 8 * i, gather(source + i * stride, stride, LANES))
-            if whole < count:
-                store(target + 8 * whole, gather(source + whole * stride, stride, count - whole - 1))
-            contiguous = source if stride == 8 and not transposed else target
-            centre = splat(shift[k])
-            least = negated_greatest = splat(np.inf)
-            for offset in range(0, 8 * count, 8 * LANES):
-                values = load((contiguous if offset < 8 * whole else target) + offset)
-                least = lesser(values, least)
-                negated_greatest = lesser(-values, negated_greatest)
-                store(target + offset, (values - centre) * load(base + offset))
-            widen_limits(limits, k, least, negated_greatest)
+        filled = 0  # rows
+        if adjacent >= LANES:
+            filled = whole
+            for k in range(0, adjacent, LANES):
+                first = j + min(k, adjacent - LANES)  # the last strip may overlap
+                _fill_strip(layout[first, ADDRESS] + start * stride, stride, first, whole, shift, buffer, limits)
+        elif adjacent == 1 and stride == 8:
+            filled = whole
+            _fill_column(layout[j, ADDRESS] + 8 * start, None, j, 0, whole, shift, buffer, limits)
+        for k in range(j, j + adjacent if filled < count else j):
+            _fill_column(layout[k, ADDRESS] + start * stride, stride, k, filled, count, shift, buffer, limits)
         j += adjacent
 
 
@@ -231,8 +258,9 @@ def as_columns(block: Block) -> Array:
 def shift_by_numpy(columns: Array) -> Array:
     """The shift that `begin_block` chooses, from the result of `as_columns`."""
     rows = shift_rows(columns.shape[1])
-    excess = (columns[:, rows] - columns[:, :1]).cumsum(axis=1)[:, -1]
-    return np.asarray(columns[:, 0] + excess / len(rows))
+    differences = columns[:, rows] - columns[:, :1]
+    coarse = _COARSE * np.abs(differences).cumsum(axis=1)[:, -1] / len(rows)
+    return np.asarray(columns[:, 0] + (differences.cumsum(axis=1)[:, -1] / len(rows) + coarse - coarse))
 
 
 def shifted(block: Block, shift: Array) -> Array:

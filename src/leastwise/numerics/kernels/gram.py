@@ -30,8 +30,8 @@ from .buffers import (
     shift_rows,
 )
 from .exact_gram import is_long, seconds_by_numpy, sum_compensated, sum_compensated_by_numpy, sum_on_offsets
-from .jit import bare_kernel, python_allowance
-from .lanes import LANES
+from .jit import bare_kernel, helper, python_allowance
+from .lanes import LANES, REGISTER
 from .tiles import BLAS_WIDTH, add_diagonal_tile, add_tile, is_tall
 
 _BLAS_RUN_ROWS = 2048
@@ -214,27 +214,30 @@ def _sum_picked_in_tiles(
 def _add_tiles(buffer: Array, count: int, upcoming: Array, partial: Array) -> None:
     """Add the buffer's products to `partial`, in tiles of four columns by four whose sixteen sums stay in registers.
 
-    Each tile also fetches from up to two of the `upcoming` addresses, so that memory is busy while we multiply.
+    Each tile also fetches two pieces of the columns at the `upcoming` addresses, so that memory is busy while we
+    multiply. The pieces are as small as the number of tiles allows, since a burst of requests would stall the sums.
     """
     columns = buffer.shape[0]
     base = address_of(buffer)
     pitch = buffer.strides[0]
     down = partial.strides[0]
-    per_tile = upcoming.size / (columns // 4 * (columns // 4 + 1) // 2)
+    pieces = max(columns // 4 * (columns // 4 + 1) // max(upcoming.size, 1), 1)  # of each column
+    step = (REGISTER + pieces - 1) // pieces
+    piece_bytes = step * (count // LANES)
     fetched = 0
-    due = 0.5
     for i in range(0, columns, 4):
         for j in range(i, columns, 4):
-            due += per_tile
-            ahead = also = base
-            if fetched + 1 <= due:
-                ahead = upcoming[fetched]
-                fetched += 1
-            if fetched + 1 <= due:
-                also = upcoming[fetched]
-                fetched += 1
+            ahead = _piece(upcoming, fetched, pieces, piece_bytes, base)
+            also = _piece(upcoming, fetched + 1, pieces, piece_bytes, base)
+            fetched += 2
             corner = partial.ctypes.data + i * down + 8 * j
             if i == j:
-                add_diagonal_tile(base + i * pitch, pitch, count, corner, down, ahead, also)
+                add_diagonal_tile(base + i * pitch, pitch, count, corner, down, ahead, also, step)
             else:
-                add_tile(base + i * pitch, base + j * pitch, pitch, count, corner, down, ahead, also)
+                add_tile(base + i * pitch, base + j * pitch, pitch, count, corner, down, ahead, also, step)
+
+
+@helper
+def _piece(upcoming: Array, index: int, pieces: int, piece_bytes: int, otherwise: int) -> int:
+    column = index // pieces
+    return upcoming[column] + index % pieces * piece_bytes if column < upcoming.size else otherwise

@@ -146,8 +146,22 @@ def gather(builder: ir.IRBuilder, address: ir.Value, stride: ir.Value, last: ir.
 @_intrinsic(types.void(_address, _integer, _address, _integer))
 def transpose(builder: ir.IRBuilder, source: ir.Value, stride: ir.Value, target: ir.Value, pitch: ir.Value) -> None:
     """Copy a square of doubles whose rows are `stride` bytes apart, to columns `pitch` bytes apart."""
-    rows = [_read(builder, _advanced(builder, source, stride.type(i), stride), _VECTOR) for i in range(LANES)]
-    _write_as_columns(builder, rows, target, pitch)
+    _write_square(builder, _transposed(builder, _read_square(builder, source, stride)), target, pitch)
+
+
+@_intrinsic(types.void(_address, _integer, _register, _register, _address, _integer))
+def transpose_shifted(
+    builder: ir.IRBuilder,
+    source: ir.Value,
+    stride: ir.Value,
+    shift: ir.Value,
+    factors: ir.Value,
+    target: ir.Value,
+    pitch: ir.Value,
+) -> None:
+    """As `transpose`. Each column loses its lane of `shift`, and then each row is times its lane of `factors`."""
+    rows = [builder.fsub(row, shift) for row in _read_square(builder, source, stride)]
+    _write_square(builder, [builder.fmul(column, factors) for column in _transposed(builder, rows)], target, pitch)
 
 
 @_intrinsic(types.void(_address, _integer, _address, _address, _integer))
@@ -157,16 +171,24 @@ def transpose_picked(
     """As `transpose`, for the rows whose numbers are the 64-bit integers at the address `picked`."""
     numbers = [_read(builder, builder.add(picked, picked.type(8 * i)), stride.type) for i in range(LANES)]
     rows = [_read(builder, _advanced(builder, source, number, stride), _VECTOR) for number in numbers]
-    _write_as_columns(builder, rows, target, pitch)
+    _write_square(builder, _transposed(builder, rows), target, pitch)
 
 
-def _write_as_columns(builder: ir.IRBuilder, rows: list[ir.Value], target: ir.Value, pitch: ir.Value) -> None:
+def _read_square(builder: ir.IRBuilder, source: ir.Value, stride: ir.Value) -> list[ir.Value]:
+    return [_read(builder, _advanced(builder, source, stride.type(i), stride), _VECTOR) for i in range(LANES)]
+
+
+def _write_square(builder: ir.IRBuilder, registers: list[ir.Value], target: ir.Value, pitch: ir.Value) -> None:
+    for i, register in enumerate(registers):
+        _write(builder, _advanced(builder, target, pitch.type(i), pitch), register)
+
+
+def _transposed(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
     bit = 1
     while bit < LANES:
         rows = [_interleaved(builder, rows[i & ~bit], rows[i | bit], bit, i & bit) for i in range(LANES)]
         bit *= 2
-    for i, row in enumerate(rows):
-        _write(builder, _advanced(builder, target, pitch.type(i), pitch), row)
+    return rows
 
 
 @_intrinsic(types.void(_address))

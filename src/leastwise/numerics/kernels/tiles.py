@@ -50,26 +50,27 @@ def add_four_products(a: Register, b: Four, sums: Four) -> Four:
 
 
 @helper
-def _add_half_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int) -> None:
+def _add_half_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, step: int) -> None:
     sums0 = sums1 = four_zeros()
     for offset in range(0, 8 * count, 8 * LANES):
         four = load_four(right + offset, pitch)
         sums0 = add_four_products(load(left + offset), four, sums0)
         sums1 = add_four_products(load(left + offset + pitch), four, sums1)
-        prefetch(ahead + offset)
+        prefetch(ahead)
+        ahead += step
     add_totals(corner, *sums0)
     add_totals(corner + down, *sums1)
 
 
 @helper
-def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int) -> None:
+def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int) -> None:
     """Add the products of four columns with four to a square of doubles. The sixteen sums stay in registers.
 
-    Meanwhile as many bytes as a column has are fetched from each of the addresses `ahead` and `also`.
+    Meanwhile memory is fetched from the addresses `ahead` and `also` on, `step` bytes for each register of rows.
     """
     if LANES < 8:  # such processors have sixteen registers in all
-        _add_half_tile(left, right, pitch, count, corner, down, ahead)
-        _add_half_tile(left + 2 * pitch, right, pitch, count, corner + 2 * down, down, also)
+        _add_half_tile(left, right, pitch, count, corner, down, ahead, step)
+        _add_half_tile(left + 2 * pitch, right, pitch, count, corner + 2 * down, down, also, step)
         return
     sums0 = sums1 = sums2 = sums3 = four_zeros()
     for offset in range(0, 8 * count, 8 * LANES):
@@ -78,8 +79,10 @@ def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: i
         sums1 = add_four_products(load(left + offset + pitch), four, sums1)
         sums2 = add_four_products(load(left + offset + 2 * pitch), four, sums2)
         sums3 = add_four_products(load(left + offset + 3 * pitch), four, sums3)
-        prefetch(ahead + offset)
-        prefetch(also + offset)
+        prefetch(ahead)
+        prefetch(also)
+        ahead += step
+        also += step
     add_totals(corner, *sums0)
     add_totals(corner + down, *sums1)
     add_totals(corner + 2 * down, *sums2)
@@ -87,7 +90,7 @@ def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: i
 
 
 @helper
-def add_diagonal_tile(columns: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int) -> None:
+def add_diagonal_tile(columns: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int) -> None:
     """As `add_tile`, for four columns with themselves. Only the upper triangle is summed."""
     zero = splat(0.0)
     sums0 = four_zeros()
@@ -98,8 +101,10 @@ def add_diagonal_tile(columns: int, pitch: int, count: int, corner: int, down: i
         bb, bc, bd = fma(b, b, bb), fma(b, c, bc), fma(b, d, bd)
         cc, cd = fma(c, c, cc), fma(c, d, cd)
         dd = fma(d, d, dd)
-        prefetch(ahead + offset)
-        prefetch(also + offset)
+        prefetch(ahead)
+        prefetch(also)
+        ahead += step
+        also += step
     add_totals(corner, *sums0)
     add_totals(corner + down, zero, bb, bc, bd)
     add_totals(corner + 2 * down, zero, zero, cc, cd)
@@ -369,4 +374,4 @@ def _add_power_products(
             four = powers.ctypes.data + i * pitch
             for j in range(0, with_others.shape[1], 4):
                 corner = with_others.ctypes.data + i * down + 8 * j
-                add_tile(four, run_mass + (1 + j) * pitch, pitch, count, corner, down, four, four)
+                add_tile(four, run_mass + (1 + j) * pitch, pitch, count, corner, down, four, four, 0)
