@@ -24,16 +24,26 @@ def digits(found: Any, certified: Any) -> float:
     return float(-np.log10(np.nan_to_num(errors, nan=1).max().clip(1e-15, 1)))
 
 
+def repeated(problem: dict[str, Any], path: Path) -> float:
+    """The digits of the worst estimate when the rows are repeated to a million, in turn or each in a run."""
+    table = np.genfromtxt(path, delimiter=",", names=True)
+    copies = 1_000_000 // len(table)
+    long_tables = np.tile(table, copies), np.repeat(table, copies)
+    fits = (lw.fit(problem["formula"], {name: rows[name].copy() for name in rows.dtype.names}) for rows in long_tables)
+    return min(digits(fit.coef, problem["estimate"]) for fit in fits)
+
+
 def main(folder: Path) -> int:
-    worst = 15.0
-    print("| Problem | Estimates | Standard errors |\n|---|---:|---:|")
+    warnings.simplefilter("ignore", lw.LeastwiseWarning)
+    failed = False
+    print("| Problem | Estimates | Standard errors | Estimates, in 1,000,000 rows |\n|---|---:|---:|---:|")
     for name, problem in json.loads((folder / "certified.json").read_text()).items():
-        with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):
-            fit = lw.fit(problem["formula"], folder / f"{name}.csv")
+        path = folder / f"{name}.csv"
+        fit = lw.fit(problem["formula"], path)
         scores = digits(fit.coef, problem["estimate"]), digits(fit.std_error, problem["std_error"])
-        print(f"| {name} | {scores[0]:.1f} | {scores[1]:.1f} |")
-        worst = min(worst, *scores)
-    return int(worst < 13)
+        print(f"| {name} | {scores[0]:.1f} | {scores[1]:.1f} | {repeated(problem, path):.1f} |")
+        failed |= min(scores) < 13
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from .buffers import (
 )
 from .exact_gram import is_long, seconds_by_numpy, sum_compensated, sum_compensated_by_numpy, sum_on_offsets
 from .jit import bare_kernel, helper, python_allowance
-from .lanes import LANES, REGISTER
+from .lanes import LANES, REGISTER, load, splat, store
 from .tiles import BLAS_WIDTH, add_diagonal_tile, add_tile, is_tall
 
 _BLAS_RUN_ROWS = 2048
@@ -56,21 +56,21 @@ def cross_products(block: Block, exact: bool) -> CrossProducts:
         return _by_numpy(block, table)
     layout = block.layout
     shift, limits = _shift_and_limits(block)
-    run = min(size, RUN_ROWS)
     if not exact:
-        _sum_plainly(layout, roots, shift, size, limits, table)
+        table = _sum_plainly(layout, roots, shift, size, limits)
     elif is_long(size, width):
         padded = in_fours(width)
-        sum_on_offsets(layout, roots, shift, size, new_buffer(2 * padded, run), limits, np.zeros(2 * padded + 8), table)
+        run = 16 * LANES if width <= _NARROW_WIDTH else RUN_ROWS  # the error grows with the square of a lane's rows
+        buffer = new_buffer(2 * padded, run)
+        sum_on_offsets(layout, roots, shift, size, buffer, limits, np.zeros(2 * padded + 8), table)
     else:
-        sum_compensated(layout, roots, shift, size, new_buffer(2 * width, run), limits, table)
+        sum_compensated(layout, roots, shift, size, new_buffer(2 * width, min(size, RUN_ROWS)), limits, table)
     return CrossProducts(table=table, shift=shift, limits=_over_lanes(limits))
 
 
 def shifted_gram(block: Block, shift: Array, factors: Array = NO_ROOTS) -> Array:
     """The Gram matrix of `[1, Z - shift]` in plain precision, with each row times its factor instead of its weight."""
-    table = np.zeros((2, block.width + 1, block.width + 1))
-    _sum_plainly(block.layout, for_kernel(factors), np.array(shift), block.size, new_limits(block.width), table)
+    table = _sum_plainly(block.layout, for_kernel(factors), np.array(shift), block.size, new_limits(block.width))
     return np.triu(table[0]) + np.triu(table[0], 1).T
 
 
@@ -101,9 +101,9 @@ def picked_cross_products(block: Block, picked: Array) -> CrossProducts:
     buffer_layout = Block([buffer[1:width].T], buffer.shape[1]).layout
     addresses = layout[0, ADDRESS] + picked * layout[0, STRIDE]
     partial = np.zeros((len(buffer), len(buffer)))
-    table = np.zeros((2, width, width))
+    table = np.zeros((2, *partial.shape))
     _sum_picked_in_tiles(layout, picked, addresses, roots, shift, buffer, buffer_layout, limits, partial, table)
-    return CrossProducts(table=table, shift=shift, limits=_over_lanes(limits))
+    return CrossProducts(table=np.ascontiguousarray(table[:, :width, :width]), shift=shift, limits=_over_lanes(limits))
 
 
 def _shift_and_limits(block: Block) -> tuple[Array, Array]:
@@ -135,28 +135,39 @@ def _by_numpy(block: Block, table: Array) -> CrossProducts:
 
 @bare_kernel
 def _fold(partial: Array, table: Array) -> None:
-    """Move the upper triangle of a running sum into the double-double table, before its error grows."""
-    for i in range(np.uint64(table.shape[1])):
-        for j in range(i, np.uint64(table.shape[1])):
-            table[0, i, j], table[1, i, j] = add(table[0, i, j], table[1, i, j], partial[i, j], 0.0)
-            partial[i, j] = 0.0
+    """Move a running sum into a double-double table of its shape, before its error grows."""
+    for i in range(0, partial.size, LANES):
+        running = partial.ctypes.data + 8 * i
+        high = table.ctypes.data + 8 * i
+        low = high + table.strides[0]
+        sums = add(load(high), load(low), load(running), splat(0.0))
+        store(high, sums[0])
+        store(low, sums[1])
+        store(running, splat(0.0))
 
 
-def _sum_plainly(layout: Array, roots: Array, shift: Array, size: int, limits: Array, table: Array) -> None:
-    width = table.shape[1]
+@helper
+def _is_time_to_fold(buffer: Array, done: int, size: int) -> bool:
+    """A narrow table is folded after each run. That costs little, and gains a digit where rows repeat."""
+    return len(buffer) <= _NARROW_WIDTH or done % _ROWS_PER_FOLD == 0 or done == size
+
+
+def _sum_plainly(layout: Array, roots: Array, shift: Array, size: int, limits: Array) -> Array:
+    width = len(layout) + 1
+    padded = in_fours(width)
+    table = np.zeros((2, padded, padded))
+    partial = np.zeros((padded, padded))
     if width < BLAS_WIDTH:
         buffer = _tile_buffer(width, size)
-        partial = np.zeros((len(buffer), len(buffer)))
         _sum_in_tiles(layout, roots, shift, size, buffer, limits, np.empty(width - 1, np.int64), partial, table)
-        return
-    run = min(size, _BLAS_RUN_ROWS)
-    buffer = new_buffer(width, run)
-    partial = np.empty((width, width))
-    for start in range(0, size, run):
-        count = min(run, size - start)
-        fill_buffer(layout, roots, shift, start, count, buffer, limits)
-        columns = buffer[:, :count]
-        _fold(np.matmul(columns, columns.T, out=partial), table)
+    else:
+        buffer = new_buffer(padded, min(size, _BLAS_RUN_ROWS))
+        for start in range(0, size, _BLAS_RUN_ROWS):
+            count = min(_BLAS_RUN_ROWS, size - start)
+            fill_buffer(layout, roots, shift, start, count, buffer, limits)
+            columns = buffer[:, :count]
+            _fold(np.matmul(columns, columns.T, out=partial), table)
+    return np.ascontiguousarray(table[:, :width, :width])
 
 
 @bare_kernel
@@ -182,7 +193,7 @@ def _sum_in_tiles(
         for j in range(upcoming.size):
             upcoming[j] = run_address(layout, j, start + run, run)
         _add_tiles(buffer, count, upcoming, partial)
-        if (start + run) % _ROWS_PER_FOLD == 0 or start + count == size:
+        if _is_time_to_fold(buffer, start + count, size):
             _fold(partial, table)
 
 
@@ -206,7 +217,7 @@ def _sum_picked_in_tiles(
         copy_picked(layout, picked[start:stop], buffer)
         fill_buffer(buffer_layout, roots[start:stop], shift, 0, stop - start, buffer, limits)
         _add_tiles(buffer, stop - start, addresses[stop : stop + run], partial)
-        if (start + run) % _ROWS_PER_FOLD == 0 or stop == picked.size:
+        if _is_time_to_fold(buffer, stop, picked.size):
             _fold(partial, table)
 
 
