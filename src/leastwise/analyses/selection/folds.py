@@ -95,7 +95,7 @@ class Folds(ABC):
     def split(self, block: Block) -> dict[int, Array]:
         """The rows of each fold."""
         folds = self(block)
-        are_short = 0 <= folds.min() and folds.max() < 2**16  # NumPy sorts those by counting
+        are_short = folds.min() >= 0 and folds.max() < 2**16  # NumPy sorts those by counting
         order = np.argsort(folds.astype(np.uint16) if are_short else folds, kind="stable")
         labels, starts = np.unique(folds[order], return_index=True)
         return dict(zip(labels.tolist(), np.split(order, starts[1:])))

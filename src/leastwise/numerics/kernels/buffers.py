@@ -12,7 +12,21 @@ import numpy as np
 from ..block import Block
 from ..types import Array
 from .jit import bare_kernel, helper, kernel, python_allowance
-from .lanes import LANES, REGISTER, Register, gather, lane, lesser, load, peek, prefetch, splat, store, transpose_picked, transpose_shifted
+from .lanes import (
+    LANES,
+    REGISTER,
+    Register,
+    gather,
+    lane,
+    lesser,
+    load,
+    peek,
+    prefetch,
+    splat,
+    store,
+    transpose_picked,
+    transpose_shifted,
+)
 
 # The columns of `Block.layout`.
 ADDRESS = 0
@@ -157,9 +171,7 @@ def _rows_ahead(buffer: Array, run: int) -> int:
 
 
 @helper
-def _fill_strip(
-    source: int, stride: int, first: int, rows: int, shift: Array, buffer: Array, limits: Array
-) -> None:
+def _fill_strip(source: int, stride: int, first: int, rows: int, shift: Array, buffer: Array, limits: Array) -> None:
     """Fill `LANES` columns, from the block's column `first` on, whose rows are one register each at `source`."""
     pitch = buffer.strides[0]
     roots = address_of(buffer)

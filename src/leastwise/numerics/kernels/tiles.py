@@ -50,7 +50,9 @@ def add_four_products(a: Register, b: Four, sums: Four) -> Four:
 
 
 @helper
-def _add_half_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, step: int) -> None:
+def _add_half_tile(
+    left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, step: int
+) -> None:
     sums0 = sums1 = four_zeros()
     for offset in range(0, 8 * count, 8 * LANES):
         four = load_four(right + offset, pitch)
@@ -63,7 +65,9 @@ def _add_half_tile(left: int, right: int, pitch: int, count: int, corner: int, d
 
 
 @helper
-def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int) -> None:
+def add_tile(
+    left: int, right: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int
+) -> None:
     """Add the products of four columns with four to a square of doubles. The sixteen sums stay in registers.
 
     Meanwhile memory is fetched from the addresses `ahead` and `also` on, `step` bytes for each register of rows.
@@ -90,7 +94,9 @@ def add_tile(left: int, right: int, pitch: int, count: int, corner: int, down: i
 
 
 @helper
-def add_diagonal_tile(columns: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int) -> None:
+def add_diagonal_tile(
+    columns: int, pitch: int, count: int, corner: int, down: int, ahead: int, also: int, step: int
+) -> None:
     """As `add_tile`, for four columns with themselves. Only the upper triangle is summed."""
     zero = splat(0.0)
     sums0 = four_zeros()
