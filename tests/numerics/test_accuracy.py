@@ -19,6 +19,16 @@ def test_raw_polynomials_keep_thirteen_digits(low, high, degree):
     close([fit.coef, fit.std_error], [coef, error], 1e-13)
 
 
+@pytest.mark.parametrize("lengthen", [np.tile, np.repeat])
+def test_repeated_rows_keep_twelve_digits(lengthen):
+    """Rounding errors do not average out when the same rows come again and again."""
+    x = np.arange(21.0)
+    y = np.polyval(np.ones(6), x) + np.random.default_rng(0).integers(-5_000, 5_000, 21)
+    coef, _ = exact_fit([(x**k).tolist() for k in range(1, 6)], y)
+    fit = lw.fit("y ~ poly(x, 5, raw=True)", {"x": lengthen(x, 47_619), "y": lengthen(y, 47_619)})
+    close(fit.coef, coef, 1e-12)
+
+
 def hard(kind, n):
     X, y = planted(n, 12, seed=3, noise=1e-9 if kind == "nearly perfect" else 1.0)
     if kind == "collinear":
