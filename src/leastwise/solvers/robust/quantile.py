@@ -202,6 +202,9 @@ class Programme:
             coef = _interior_point(whitened, response * masses, target)
         return _independent_rows(self.whitened, np.abs(response - coef @ self.whitened))
 
+    def has_many_ties(self, coef: Array) -> bool:
+        return self._are_many(np.abs(residuals(self.block, coef)) <= _ON_PLANE * self.coordinates.size(coef))
+
     def _are_many(self, tied: Array) -> bool:
         return int(np.count_nonzero(tied)) > _MANY_TIES * self.coordinates.rank
 
@@ -262,13 +265,15 @@ def _within_band(rows: Rows, pilot: Programme, quantiles: Sequence[float], low: 
     programme = Programme(coordinates, inside.joined(), outside)
     first = programme.solve(quantiles[0], plus(edges[0].coef, edges[-1].coef) / 2)
     rate = plus(edges[-1].coef, -edges[0].coef) / (high - low)  # of the coefficients, as the quantile rises
+    if programme.has_many_ties(first.coef):  # they hold the plane where it is over a range of quantiles
+        rate = coordinates.origin
     others = [
         programme.solve(q, plus(first.coef, (q - quantiles[0]) * rate), close=len(edges) == 2) for q in quantiles[1:]
     ]
     vertices = _with_highest(programme, quantiles[0], [first, *others])
     while True:
-        crossed, sums, loss = _crossings(rows, programme, band, vertices, quantiles[0])
-        if not crossed.size:
+        crossed, sums, loss, clearly_crossed = _crossings(rows, programme, band, vertices, quantiles[0])
+        if not clearly_crossed:
             return _minima(coordinates, vertices, loss)
         if crossed.too_many:
             raise Unbounded
@@ -317,19 +322,24 @@ def _split(block: Block, sides: Array, coordinates: Coordinates) -> tuple[Picked
 
 def _crossings(
     rows: Rows, programme: Programme, band: Band, vertices: list[Vertex], q: float
-) -> tuple[Picked, Array, float]:
-    """A pass: the outside rows that are on the wrong side of a vertex, their sums, and the first vertex's loss."""
+) -> tuple[Picked, Array, float, int]:
+    """A pass: the outside rows that are on the wrong side of a vertex, their sums, and the first vertex's loss.
+
+    Last is how many cross by more than a tie. A row on a plane loses nothing on either side, so it spoils no minimum.
+    """
     coordinates = programme.coordinates
     most = programme.block.size
     vertices = list({vertex.basis.tobytes(): vertex for vertex in vertices}.values())
+    tolerances = np.array([[vertex.tolerance] for vertex in vertices])
 
-    def summarise(block: Block) -> tuple[Picked, Array, float]:
+    def summarise(block: Block) -> tuple[Picked, Array, float, int]:
         assumed = band.sides(block)
         residuals = _residuals(block, vertices)
         wrong = np.flatnonzero((assumed != 0) & (assumed != _common_sides(block, vertices, residuals)))
         crossed = block.take(wrong)
         sums = _side_sums(crossed, assumed[wrong], coordinates) if wrong.size else np.zeros((2, coordinates.rank + 1))
-        return Picked.of(crossed, most), sums, float(quantile_loss(residuals[0], q) @ block.masses)
+        clearly = int(np.count_nonzero(assumed[wrong] * residuals[:, wrong] < -tolerances))
+        return Picked.of(crossed, most), sums, float(quantile_loss(residuals[0], q) @ block.masses), clearly
 
     return rows.reduce(summarise)
 
