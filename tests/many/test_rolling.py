@@ -204,3 +204,12 @@ def test_written_parameters_are_allowed():
 def test_refusals(formula, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.rolling(formula, eight(), **options)
+
+
+def test_robust_errors_of_a_long_expanding_window_are_refused_at_once():
+    x = np.random.default_rng(0).normal(size=(2, 8_001))
+    data = {"x": x[0], "y": x[1]}
+    with pytest.raises(lw.OptionError, match="an expanding window of over 8,000 rows"):
+        lw.rolling("y ~ x", data, window=None, errors="hc1")
+    last = lw.rolling("y ~ x", data, window=None)[8_000].with_errors("hc1")
+    np.testing.assert_allclose(last.std_error, lw.fit("y ~ x", data, errors="hc1").std_error, rtol=1e-12)

@@ -33,6 +33,7 @@ from .sums import MAX_WIDTH, counting_sort, lay_out, lockstep_for, new_matrix
 from .windows import Bounds, Series, Span, Window, described, solve_windows
 
 _ROWS_FOR_A_THREAD = 20_000  # fewer are not worth starting one for
+_LONGEST_REFITTED = 8_000  # rows of an expanding window with robust errors
 
 
 def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
@@ -54,6 +55,8 @@ def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
             f"would hold only part of that time. If the rows are several series, name them with {option('by')}. To "
             f"pool them, give dates and a span such as {options(window='90d')}."
         )
+    if window is None and plan.covariance:
+        _refuse_long_refits(plan, bounds)
     rows = _Rows.of(ordered, plan)
     series = _series(ordered, bounds, rows)
     estimates, forecast = _solve(plan, ordered, bounds, rows, series, min_rows)
@@ -80,6 +83,16 @@ def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
 def _refuse_unnamed_units(dataset: Dataset) -> None:
     if not (dataset.options.order or dataset.options.by):
         refuse_apparent_panel(dataset.source, "windows would mix units", "by")
+
+
+def _refuse_long_refits(plan: Plan, bounds: Bounds) -> None:
+    """Robust errors read each window's rows, so for expanding windows their time grows with the square of the rows."""
+    if (bounds.stops - bounds.starts).max() > _LONGEST_REFITTED:
+        raise Unsupported(
+            options(errors=plan.errors),
+            f"an expanding window of over {_LONGEST_REFITTED:,} rows",
+            f"Give the window a length, such as {options(window=250)}, or use classical errors.",
+        )
 
 
 def refuse_for_windows(formula: Formula) -> None:
