@@ -254,7 +254,7 @@ class TermColumns:
                 if (shares := self.shares.get(part.label)) is not None:
                     factor[:, codes == len(shares)] = shares[part.skip :, None]
             factors.append(factor)
-        return crossed(factors, np.count_nonzero(rows))
+        return crossed(factors, int(rows.sum()))
 
 
 def crossed(factors: Sequence[Array], size: int) -> Array:

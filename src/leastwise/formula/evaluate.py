@@ -401,13 +401,13 @@ class Evaluator:
             present = ~self.missing(call)  # a branch that is not taken may lack its group
             groups = np.zeros(len(x), np.int64)
             groups[present] = self.on(present, call).groups(call)
-            return np.rec.fromarrays([np.where(present, x, np.nan), groups], names="x,group")
+            return np.rec.fromarrays([np.where(present, x, np.nan), groups], dtype=[("x", float), ("group", np.int64)])
         if call.function == STAGGERED:
             start, period = call.arguments
             first = self.value(start) if isinstance(start, Name) else self._with_gaps(start)
             periods = self._in_doubles.value(period)
-            numbers = (high(self._as_numbers(node, value)) for node, value in ((start, first), (period, periods)))
-            return timing(*numbers, dated=isinstance(periods, Dates | Periods))
+            dated = isinstance(periods, Dates | Periods)
+            return timing(high(self._as_numbers(start, first)), high(self._as_numbers(period, periods)), dated)
         return self.in_zone_for(call).numbers(call.arguments[0])
 
 

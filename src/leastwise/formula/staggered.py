@@ -36,7 +36,8 @@ class Cell(NamedTuple):
 def timing(first: Array, period: Array, dated: bool) -> Array:
     """What `Staggered` is applied to: a record for each row. `dated` says that the numbers are days since 1970."""
     first = np.where(np.isnan(first) | (first == np.inf), _NEVER, first)
-    return np.rec.fromarrays([first, period, np.full(len(period), dated)], names="first,period,dated")
+    fields = [("first", float), ("period", float), ("dated", bool)]
+    return np.rec.fromarrays([first, period, np.full(len(period), dated)], dtype=fields)
 
 
 @dataclass(frozen=True)
