@@ -65,5 +65,13 @@ def test_refusals():
     fit = lw.fit("mpg ~ wt * C(cyl)", CARS)
     with pytest.raises(lw.OptionError, match="Use one"):
         fit.slopes("wt", by="cyl", at={"cyl": 4})
-    with pytest.raises(lw.DataError, match="no column 'cyls'"):
+    with pytest.raises(lw.DataError, match="^There is no column 'cyls'"):
         fit.slopes("wt", by="cyls")
+
+
+def test_rows_that_miss_their_group_are_a_group():
+    cars = CARS.assign(make=CARS.am.map({1: "manual"}))
+    fit = lw.fit("mpg ~ wt + wt^2", cars)
+    table = fit.slopes("wt", by="make")
+    assert table["make"] == ["(missing)", "manual"]
+    close(table["estimate"], fit.coef[1] + 2 * fit.coef[2] * cars.groupby("am").wt.mean())

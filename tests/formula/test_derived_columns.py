@@ -39,6 +39,7 @@ BY_HAND = {
     "I(floor(x) + 2 * ceiling(q1) + asinh(q2))": np.floor(ROWS.x) + 2 * np.ceil(ROWS.q1) + np.arcsinh(ROWS.q2),
     "I(x - mean(x))": ROWS.x - np.average(ROWS.x, weights=ROWS.w),
     "mean(m, by=g)": group_mean(ROWS, "m", "g"),
+    "mean(m, by=g:is_missing(m))": group_mean(ROWS, "m", "g").where(ROWS.m.notna()),
     "mean(x, by=t:h)": group_mean(ROWS, "x", "th"),
     "ifelse(is_missing(m), mean(m, by=g), m)": ROWS.m.fillna(group_mean(ROWS, "m", "g")),
 }
@@ -159,7 +160,7 @@ def test_several_columns_at_once(short, spelt_out, tmp_path):
         ("ifelse(x, 1, 0)", "true or false"),
         ("ifelse(x > 0, scale(m), 0)", "decides which rows"),
         ("mean(x, by='g')", "no quotes"),
-        ("mean(m, by=is_missing(m))", "no training row of that group has m"),
+        ("mean(ifelse(x > 99, x, NA))", "missing in every row"),
         ("round(x, 0.5)", "whole number"),
     ],
 )
@@ -185,3 +186,12 @@ def test_dates_in_a_branch_and_gaps_in_any_type():
     rows = ROWS.assign(day=day, days=(day - pd.Timestamp("2020-01-01")).dt.days.fillna(0), gap=day.isna())
     fit = lw.fit("y ~ I(ifelse(is_missing(day), '2020-01-01', day) - '2020-01-01') + is_missing(day)", rows)
     close(fit.coef, lw.fit("y ~ days + gap", rows).coef)
+
+
+def test_a_group_with_no_value_is_left_out_of_all_that_is_learnt(tmp_path):
+    rows = ROWS.assign(m=ROWS.m.mask(ROWS.g == "a"))
+    formula = "y ~ ifelse(is_missing(m), mean(m, by=g), m) + scale(z) + mean(x, by=h)"
+    fit = lw.fit(formula, rows)
+    close(fit.coef, lw.fit(formula, rows[rows.g != "a"]).coef)
+    fit.save(tmp_path / "model.json")
+    assert np.isnan(lw.load(tmp_path / "model.json").predict(rows)).tolist() == (rows.g == "a").tolist()

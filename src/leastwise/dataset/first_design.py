@@ -18,7 +18,7 @@ from ..formula.functions import counts_rows, is_learnt
 from ..formula.levels import arrange, codes_as_category, see
 from ..formula.syntax import Name, Node, children, constants, is_call, walk
 from ..formula.terms import Formula, absorbed_in_products, mentioned, parse_formula, refuse_mistakes
-from ..formula.transforms import Learning, Summarise, Transform
+from ..formula.transforms import GroupMean, Learning, Summarise, Transform
 from ..formula.values import high
 from .cohorts import check_cohorts
 from .dataset import Dataset, no_rows
@@ -96,7 +96,10 @@ def new_dataset(
     doubts = (*notes_on_dates(formula, head.columns), *(codes_as_category(Name(name)) for name in codes))
     unlearnt = Dataset(source, Reader(replace(design, levels={}, doubts=doubts), options))
     with advising_subset():
-        design = replace(design, state=_learn_state(unlearnt, head), doubts=doubts)
+        state = _learn_state(unlearnt, head)
+        if len(state) > 1 and any(isinstance(mean, GroupMean) and len(mean.empty) for mean in state.values()):
+            state = _learn_state(unlearnt.with_design(replace(unlearnt.design, state=state)), head)  # on fewer rows
+        design = replace(design, state=state, doubts=doubts)
         design = _with_levels(design, Reader(design, options).frame(head))
         if design.staggered:
             remarks = check_cohorts(Dataset(source, Reader(design, options)))
@@ -232,6 +235,8 @@ def _learn_state(dataset: Dataset, head: Batch) -> State:
     transforms = dataset.design.formula.transforms
     state = {text: transform for text, transform in transforms.items() if transform.ready}
     state |= {text: transform for text, transform in dataset.design.state.items() if transform.chooses_rows}
+    # A mean is learnt again from what it was, since it no longer sees the groups that it left out.
+    transforms = transforms | {text: mean for text, mean in dataset.design.state.items() if isinstance(mean, GroupMean)}
     while len(state) < len(transforms):
         first = Evaluator(_first_frame(dataset, head), state)
         learners = {

@@ -50,18 +50,21 @@ class Reader:
     skip_unseen: bool = False
     carry: tuple[str, ...] = ()  # columns to keep, as numbers or codes, among a block's keys
     added_keys: tuple[str, ...] = ()  # key columns that came after the rows were chosen, and so may drop none
-    kept: tuple[str, ...] = ()  # columns to read as well, for whoever takes them out of each batch before `frame`
+    kept: tuple[str, ...] = ()  # columns to read as well, whose gaps drop no rows
     strata: Strata | None = None  # of a survey, once they are counted
 
     @lazy
     def needs(self) -> Needs:
+        return {**self._used, **{name: "key" for name in self.kept if name not in self._used}}
+
+    @lazy
+    def _used(self) -> Needs:
         formula = self.design.formula
         observed = formula.observed if self.response else ()
         roles = {name: role for name, role in self.options.roles.items() if name != "pi"}
         roles.update((name, role) for name, role in self.design.roles.items() if role != "key" or name not in roles)
         wanted = (*observed, *formula.predictors, *self.options.roles)
-        needs = {name: roles[name] for name in wanted if name in roles}
-        return needs | {name: "key" for name in self.kept if name not in needs}
+        return {name: roles[name] for name in wanted if name in roles}
 
     @lazy
     def hidden_from_moments(self) -> list[str]:
@@ -115,6 +118,8 @@ class Reader:
         if row_filter:
             row_filter.apply_subset(frame)
             searched = [name for name in searched if name not in row_filter.optional]
+        if self.kept:
+            searched = [name for name in searched if name in self._used]
         maybe_infinite = frame.drop_missing(name for name in searched if name not in self.added_keys)
         if row_filter:
             row_filter.drop_undefined(frame)

@@ -11,6 +11,7 @@ from ..data.meaning import MISSING, Style, decide
 from ..data.options import File
 from ..formula.evaluate import Evaluator, NotFinite
 from ..formula.frame import shown
+from ..formula.functions import own_columns
 from ..numerics.types import Array
 from .dataset import Dataset
 from .reader import Reader
@@ -98,6 +99,10 @@ def _unseen_levels(reader: Reader, screened: Screened, dropped: Array) -> None:
         labels = design.category(evaluator, label)[unseen]
         reasons = [f"{label} has the unseen level {name!r}" for name in labels.names]
         screened.set_aside(rows[unseen], labels.lookup(np.array(reasons, object), _NO_REASON))
+    for mean in design.formula.means:
+        if set(own_columns(mean)) <= frame.columns.keys():
+            unseen = replace(evaluator, skips_unseen=True).missing(mean)
+            screened.set_aside(rows[unseen], f"{mean} has not seen its group")
     if design.formula.absorbed:
         screened.set_aside(rows, "its absorbed levels are unseen, or the training rows do not connect them")
     screened.set_aside(dropped, "a term has no value")

@@ -172,6 +172,8 @@ class Evaluator:
             return np.asarray(self.verdict(node) == UNKNOWN)
         if is_call(node, "impute", "is_missing", "NA"):
             return np.full(self.frame.size, is_call(node, "NA"))
+        if is_call(node, "mean") and str(node) in self.frame.columns:  # it has been set, as a predictor
+            return np.zeros(self.frame.size, bool)
         if is_call(node, "ifelse") and decides_rows(node, self.state):
             missing = np.ones(self.frame.size, bool)
             for rows, part, branch in self.branches(node):
@@ -182,8 +184,10 @@ class Evaluator:
         if is_call(node, "cut") or (is_call(node, STAGGERED) and str(node) in self.state):
             present = ~missing
             missing[present] = self.on(present, node).labels(node).codes < 0
-        if self.skips_unseen and isinstance(node, Call) and node.function == "mean":
-            missing |= np.isnan(self.group_means(node))
+        mean = self.state.get(str(node)) if is_call(node, "mean") else None
+        if isinstance(mean, GroupMean) and (self.skips_unseen or len(mean.empty)):
+            groups = self.groups(mean.call)
+            missing |= np.isnan(mean.of_groups(groups)) if self.skips_unseen else np.isin(groups, mean.empty)
         return missing
 
     def verdict(self, node: Node) -> Array:
@@ -359,10 +363,6 @@ class Evaluator:
             numbers[:, rows] = wide(value if isinstance(value, np.ndarray) else part.number_or_date(branch))
         return numbers if numbers[1].any() else numbers[0]
 
-    def group_means(self, call: Call) -> Array:
-        """The value of `mean`, or NaN in a group that it has not seen."""
-        return cast(GroupMean, self.transform(call)).of_groups(self.groups(call))
-
     def groups(self, call: Call) -> Array:
         """The fingerprint of each row's group, for `mean`."""
         by = [self.column(node) for node in children(call)[1:]]
@@ -371,7 +371,7 @@ class Evaluator:
     def _mean(self, call: Call) -> Array:
         if str(call) in self.frame.columns:  # it has been set, as a predictor
             return self.numbers(Name(str(call)))
-        means = self.group_means(call)
+        means = cast(GroupMean, self.transform(call)).of_groups(self.groups(call))
         if np.isnan(means).any():
             row = int(np.argmax(np.isnan(means)))
             by = ((node, self.labels(node)) for node in children(call)[1:])
@@ -379,9 +379,9 @@ class Evaluator:
             raise DataError.of(
                 f"{call} has no value where {group}",
                 self.frame.where(row),
-                detail=f", since no training row of that group has {call.arguments[0]}",
-                advice=f"In a fit, leave the group out with {option('subset')}. In new rows, pass over it with "
-                f"{options(unseen='nan')}, or give it the overall mean with {options(unseen='average')}.",
+                detail=", a group that the model has not seen",
+                advice=f"To pass over such rows, pass {options(unseen='nan')}. To give them the overall mean, pass "
+                f"{options(unseen='average')}.",
             )
         return means
 

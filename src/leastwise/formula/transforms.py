@@ -252,6 +252,7 @@ class GroupMean(Transform):
 
     groups: Array = field(default_factory=partial(np.empty, 0, np.int64), compare=False)  # sorted
     means: Array = field(default_factory=partial(np.empty, 0), compare=False)
+    empty: Array = field(default_factory=partial(np.empty, 0, np.int64), compare=False)  # groups in which no row has x
     overall: float = math.nan
     unseen: float = math.nan  # what any other group gets
 
@@ -269,21 +270,21 @@ class GroupMean(Transform):
 
     def learn(self, first: Array) -> Learning[Self]:
         """A second pass takes out the rounding of the first, so that a group of equal values has exactly that mean."""
-        learnt = replace(self, unseen=0.0)
+        learnt = replace(self, groups=self.groups[:0], unseen=0.0)
         for _ in range(2):
-            sums: KeyedSums | None = yield learnt._deviations
-            if sums is None:
+            sums: KeyedSums = yield learnt._deviations
+            seen, (mass, deviations) = sums.totals()
+            if not mass.any():
                 raise DataError(f"{self.call} is undefined: {self.call.arguments[0]} is missing in every row used.")
-            groups, (mass, deviations) = sums.totals()
-            learnt = replace(learnt, groups=groups, means=learnt.of_groups(groups) + deviations / mass)
-        return replace(learnt, overall=float(np.average(learnt.means, weights=mass)), unseen=math.nan)
+            groups = seen[mass > 0]
+            means = learnt.of_groups(groups) + deviations[mass > 0] / mass[mass > 0]
+            learnt = replace(learnt, groups=groups, means=means, empty=np.union1d(self.empty, seen[mass == 0]))
+        return replace(learnt, overall=float(np.average(means, weights=mass[mass > 0])), unseen=math.nan)
 
-    def _deviations(self, rows: Array, mass: Array | None) -> KeyedSums | None:
-        present = ~np.isnan(rows["x"])
-        groups = rows["group"][present]
-        mass = np.ones(len(groups)) if mass is None else mass[present]
-        deviations = rows["x"][present] - self.of_groups(groups)
-        return KeyedSums.of(groups, np.array([mass, mass * deviations])) if len(groups) else None
+    def _deviations(self, rows: Array, mass: Array | None) -> KeyedSums:
+        groups = np.ascontiguousarray(rows["group"])
+        sums = np.array([np.ones(len(rows)), rows["x"] - self.of_groups(groups)]) * (1.0 if mass is None else mass)
+        return KeyedSums.of(groups, np.where(np.isnan(rows["x"]), 0.0, sums))
 
     def of_groups(self, groups: Array) -> Array:
         if not len(self.groups):
@@ -293,13 +294,22 @@ class GroupMean(Transform):
 
     def to_numbers(self) -> tuple[float, ...]:
         """A fingerprint is saved in two halves, since a double cannot hold all of it."""
-        return self.overall, *np.c_[self.groups >> 32, self.groups & 0xFFFFFFFF, self.means].ravel().tolist()
+        keys = np.r_[self.groups, self.empty]
+        return (
+            self.overall,
+            len(self.means),
+            *self.means.tolist(),
+            *np.c_[keys >> 32, keys & 0xFFFFFFFF].ravel().tolist(),
+        )
 
     def with_numbers(self, numbers: tuple[float, ...]) -> Self:
-        self.require(len(numbers) % 3 == 1 and all(abs(half) < 2**32 for half in numbers[1::3] + numbers[2::3]))
-        groups = np.array(numbers[1::3], np.int64) << 32 | np.array(numbers[2::3], np.int64)
+        self.require(len(numbers) > 1 and 0 < 3 * numbers[1] <= len(numbers) - 2)
+        count = int(numbers[1])
+        means, halves = np.split(np.array(numbers[2:]), [count])
+        self.require(len(halves) % 2 == 0 and np.abs(halves).max() < 2**32)
+        groups, empty = np.split(halves[::2].astype(np.int64) << 32 | halves[1::2].astype(np.int64), [count])
         self.require(bool((groups[1:] > groups[:-1]).all()))
-        return replace(self, overall=numbers[0], groups=groups, means=np.array(numbers[3::3]))
+        return replace(self, overall=numbers[0], groups=groups, means=means, empty=empty)
 
 
 @dataclass(frozen=True, kw_only=True)

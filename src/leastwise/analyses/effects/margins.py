@@ -241,8 +241,9 @@ class Observed:
         rows = training_rows(self.model, self.data)
         known = {*rows.reader.needs, *design.levels, *design.names}
         if new := tuple(name for name in keys if name not in known):
-            options = replace(rows.options, required=(*rows.options.required, *new))
-            rows = rows.with_reader(replace(rows.reader, options=options, added_keys=(*rows.reader.added_keys, *new)))
+            for name in new:
+                rows.source.resolve(name)
+            rows = rows.with_reader(replace(rows.reader, kept=new))
         return rows.reduce_frames(summarise_rows)
 
 
