@@ -168,8 +168,29 @@ def test_a_fit_without_period_effects_warns_and_one_without_the_term_has_no_effe
 def test_the_printed_fit_has_the_mean_effect_in_place_of_its_parts():
     fit = lw.fit(FORMULA, DATA, cluster="unit")
     assert re.search(r"Effect on the treated +1\.28301 ", str(fit)) and "2003 in 2004" not in str(fit)
+    assert lw.compare(fit, lw.fit(PLAIN, DATA)).terms == ("x", "Effect on the treated")
     assert "staggered(first, year)[2003 in 2004]" in fit.terms
     close(fit.to_dict()["effects"]["rows"][0]["estimate"], R["clustered"]["overall"][0][0])
+
+
+def test_a_rejection_that_rests_on_few_clusters_is_warned_of():
+    rows = DATA.assign(y=DATA.y + (DATA["first"] == 2007) * (DATA.year - 2000) * 3)
+    assert "few_treated" in codes(lw.fit(FORMULA, rows, cluster="unit").effects(by="time"))
+    many = pd.concat([rows.assign(unit=rows.unit + 100 * copy) for copy in range(3)])
+    study = lw.fit(FORMULA, many, cluster="unit").effects(by="time")
+    assert study.before.p < 1e-6 and "few_treated" not in codes(study)
+
+
+def test_an_update_is_refused_since_new_periods_would_have_no_effects():
+    with pytest.raises(lw.OptionError, match="staggered"):
+        lw.fit("y ~ staggered(first, year) + C(unit) + C(year)", DATA).update(DATA)
+
+
+def test_a_dummy_in_a_poisson_fit_is_advised_the_term():
+    rows = DATA.query("unit != 7").assign(d=lambda d: 1 * ((d["first"] > 0) & (d.year >= d["first"])))
+    rows["visits"] *= 1 + rows.d * (rows.year - rows["first"])
+    checks = lw.fit("visits ~ x + d | unit + year", rows, family="poisson").check()
+    assert checks.remedy.formula == "visits ~ x + staggered(first, year) | unit + year"
 
 
 @pytest.mark.slow

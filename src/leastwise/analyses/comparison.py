@@ -38,7 +38,7 @@ from .nesting import (
     refit_advice,
 )
 from .score import Score
-from .summary import TABLE_COLUMNS, Coefficient, coefficient_table, not_estimable_legend
+from .summary import TABLE_COLUMNS, Coefficient, coefficient_table, mean_effect, not_estimable_legend
 
 F = TypeVar("F", bound=Result)  # `Fit`, which is defined above this layer
 _RESPONSE = re.compile(r"(?:`[^`]*`|[^~])*")  # up to the first tilde that is not part of a name
@@ -288,6 +288,9 @@ def _crossed_categories(design: Design) -> list[set[str]]:
 def estimates_of(model: FittedModel, table: Estimates | None, first_names: Mapping[str, str]) -> dict[str, Coefficient]:
     """A model's coefficients, or else the rows of its table of ratios or slopes, by their names in a comparison."""
     rows = list(coefficient_table(model)) if table is None else []
+    if rows and (found := mean_effect(model)):
+        mean, parts = found
+        rows = [*(row for row in rows if row.term not in parts), mean]
     for row in table or ():
         term, contrast, *_ = *row.labels.values(), "slope"
         name = str(term) if contrast == "slope" else f"{term}[{contrast}]"

@@ -230,7 +230,8 @@ def printed_coefficients(model: FittedModel, standardized: bool = False) -> tupl
         entries.append(len(rows))
         rows = (*rows, mean)
         call = spelt("effects(by='time')", "leastwise effects --by time")
-        legends = [f"That is the mean of the effects of each cohort in each period. {call} gives the event study."]
+        legends = legends if any(isinstance(each, range) for each in entries) else []
+        legends += [f"The effect on the treated is a mean over cohorts and periods. {call} gives the event study."]
         legends += [note.message for note in treatment_effects(model).notes if note not in model.notes]
     columns = [Column("Estimate", "estimate"), *inference_columns(model.vcov.errors, model.level)]
     if _has_own_df(model):

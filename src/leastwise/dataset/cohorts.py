@@ -41,7 +41,8 @@ def check_cohorts(dataset: Dataset) -> list[Note]:
 
     units = []  # each factor that is not of periods, with the number of its levels that have several cohorts
     has_cohorts = has_periods = False
-    for factor, sums in zip(factors, dataset.reduce_batches(summarise) or ()):
+    by_factor = dataset.reduce_batches(summarise)
+    for factor, sums in zip(factors, by_factor or ()):
         count, *powers = sums.unordered()
         means, mean_squares = np.split(np.array(powers) / count, 2)
         mixed_cohorts, mixed_periods = np.count_nonzero(mean_squares != means**2, axis=1)

@@ -175,7 +175,8 @@ def _on_undefined(model: FittedModel) -> list[Note]:
         if model.options.clusters:
             alone = "a single cluster"
         cause = "comes out as zero or negative" if model.vcov.unestimated is None else f"rests on {alone}"
-        message = f"The {kind} errors of {listed(lost)} cannot be estimated: the variance {cause}."
+        names = listed(lost, 2) if model.design.staggered else listed(lost)  # its terms are many, with long names
+        message = f"The {kind} errors of {names} cannot be estimated: the variance {cause}."
         notes.append(Note("undefined_errors", message, warn=True))
     test = model.overall_test
     if test.df and np.isnan(test.f):

@@ -30,6 +30,8 @@ def update(
         raise Unsupported(feature, "a classifier, or a fit of wide or sparse columns", f"{remedy}.")
     if model.options.timeline:
         raise Unsupported(feature, "lags", f"{remedy}.")
+    if model.design.staggered:
+        raise Unsupported(feature, "staggered()", f"{remedy}.")
     if model.vcov.errors.robust and not errors:
         raise Unsupported(feature, f"robust {model.vcov.errors.kind} errors", f"{remedy}, or pass errors='classical'.")
     sample = _merged_sample(model, moments, new, y, weights, frequency)

@@ -51,7 +51,7 @@ def examine(fit: Subject, dataset: Dataset) -> tuple[dict[str, Finding], list[Fi
 
     sums = rows.reduce(summarise)
     sample = RowSample.of(subject, sums["sample"])
-    found, groups = _related_rows(sample, dataset)
+    found, groups, staggered = _related_rows(sample, dataset)
     outliers = None
     if subject.has_leverage:
         outliers, is_long_tailed = _outliers(fit, sample, solution.residuals(sums["extremes"][1].block))
@@ -62,6 +62,8 @@ def examine(fit: Subject, dataset: Dataset) -> tuple[dict[str, Finding], list[Fi
     other_form = form.remedy or Remedy("Try curves or interactions of the strongest predictors.")
     link, link_leads = _link(fit, sample, sums["powers"], alternatives, groups, other_form)
     found["link"] = link
+    if staggered:
+        found["linearity"] = overruled(form, staggered)
 
     # Renumbered, the copies of a row that has a frequency each draw a quantile residual of their own.
     normal = solution.residuals(replace(sample.block, start=0, kept=None)).normal
@@ -81,6 +83,7 @@ def examine(fit: Subject, dataset: Dataset) -> tuple[dict[str, Finding], list[Fi
 
     of_mean = [link, form] if link_leads else [form]
     causes = [
+        staggered,
         found["zero_mean"],
         found.get("influence"),
         *(each for each in of_mean if each.verdict == "fail"),
@@ -118,11 +121,11 @@ def _as_least_squares(fit: Subject, rows: Rows) -> Subject:
     return replace(fit, solution=replace(solution, goodness=goodness, profile=profile), gain=min(gain, 100.0))
 
 
-def _related_rows(sample: RowSample, dataset: Dataset) -> tuple[dict[str, Finding], Finding | None]:
-    """The findings on groups and on time, and the first of those again if it is flagged."""
+def _related_rows(sample: RowSample, dataset: Dataset) -> tuple[dict[str, Finding], Finding | None, Finding | None]:
+    """The findings on groups and on time; the first of those again if it is flagged; and any on staggered treatment."""
     subject = sample.subject
     if len(subject.solution.state.innermost.infinite_slots):
-        return {}, None
+        return {}, None, None
     found = {}
     of_model, others = panels.excerpts(subject, dataset)
     groups = panels.repeated_measures(subject, of_model, others)
@@ -136,7 +139,7 @@ def _related_rows(sample: RowSample, dataset: Dataset) -> tuple[dict[str, Findin
         else:
             sums = rows.reduce(lambda block: neighbours.summarise(subject, subject.solution.residuals(block)))
         found["serial_correlation"] = independence.judge(sample, sums)["serial_correlation"]
-    return found, groups
+    return found, groups, panels.staggered_treatment(of_model, dataset) if of_model else None
 
 
 def _inflation(subject: Subject, distribution: ResponseDistribution, groups: Finding | None) -> float:

@@ -355,13 +355,13 @@ def _is_time(key: Array, units: Array, treated: Array) -> bool:
 def _start_and_period(rows: Dataset, slot: int, factors: list[str]) -> tuple[str, str] | None:
     """Two columns from which `staggered` would read the treatment just as it is in the first rows."""
     needs = rows.reader.needs
-    names = [*needs, *rows.source.others(needs)[:50]]
+    others = rows.source.others(needs)[:50]
     with suppress(DataError):  # a column that the model does not use may be unreadable
-        batch = next(rows.source.read(dict.fromkeys(names, "key") | dict(needs))).part(0, MOST_ROWS)
+        batch = next(rows.source.read({**dict.fromkeys(others, "key"), **needs})).part(0, MOST_ROWS)
         block = rows.reader(replace(batch, columns={name: batch.columns[name] for name in needs}))
         if block is None or not (treated := columns_at(block, [slot])[0] == 1).any():
             return None
-        columns = {name: batch.columns[name][block.rows - batch.start] for name in names}
+        columns = {name: batch.columns[name][block.rows - batch.start] for name in (*needs, *others)}
         numbers = {}
         for name, column in columns.items():
             with suppress(WrongType, CellError):

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_NOTES_OF_FIT = ("always_treated", "no_controls", "no_period_effects", "few_clusters", "no_design_df")
+_FEW_TREATED = 10  # clusters behind one row of an event study
 _TITLES = {None: "Mean effect on the treated", "time": "Event study", "cohort": "Mean effect on each cohort"}
 
 
@@ -85,9 +87,9 @@ def treatment_effects(model: FittedModel, by: str | None = None, level: float | 
         details=_details(model, staggered),
     )
     table = table_of(family)
-    notes = [note for note in model.notes if note.code in ("always_treated", "no_controls", "no_period_effects")]
+    notes = [note for note in model.notes if note.code in _NOTES_OF_FIT]
     notes += [_with_cause(model, staggered, note) for note in table.notes]
-    effects = Effects(**vars(table) | {"notes": tuple(notes)})
+    effects = Effects(**vars(replace(table, notes=tuple(notes))))
     return _with_test(effects, family) if by == "time" else effects
 
 
@@ -164,8 +166,8 @@ def _with_cause(model: FittedModel, staggered: Staggered, note: Note) -> Note:
     start = staggered.call.arguments[0]
     names = [staggered.label(first) for first in sorted(cohorts)]
     others = f"is_missing({start}) | {start} not in [{', '.join(map(repr, names) if staggered.dated else names)}]"
-    cause = f"No residual shows the noise in a cohort of one unit or cluster: {listed(names)}."
-    return replace(note, message=f"{note.message} {cause} Leave those out with {options(subset=others)}.")
+    finding = f"A mean has no error if it takes in a cohort of one unit or cluster: {listed(names)}."
+    return replace(note, message=f"{finding} Leave those out with {options(subset=others)}.")
 
 
 def _with_test(effects: Effects, family: Family) -> Effects:
@@ -185,4 +187,18 @@ def _with_test(effects: Effects, family: Family) -> Effects:
         notes=why_undefined(model, {"the effects before the start": wald}),
     )
     line = f"No effect before the start: {f_test(f=wald.f, df=wald.df, df_resid=wald.df_resid, p=wald.p)}"
-    return replace(effects, before=before, details=(*effects.details, line), notes=(*effects.notes, *before.notes))
+    notes = (*effects.notes, *before.notes, *(_on_few_treated(family, earlier) if wald.p < 1 - family.level else ()))
+    return replace(effects, before=before, details=(*effects.details, line), notes=notes)
+
+
+def _on_few_treated(family: Family, tested: list[int]) -> list[Note]:
+    """A joint test takes every row's variance as known, and one that rests on few clusters is often far too small."""
+    model = family.model
+    errors = model.vcov.errors
+    if errors.kind != "cluster" or not errors.clusters:
+        return []
+    shares = (family.contrasts.weights[tested, 1:] > 0) @ model.solution.profile.mean[:-1]
+    if shares.min() * len(_staggered(model).periods) * max(errors.clusters) >= _FEW_TREATED:
+        return []
+    message = "Some effects before the start rest on few clusters, so their joint test rejects far too often."
+    return [Note("few_treated", f"{message} Judge by the plot.", warn=True)]

@@ -78,7 +78,7 @@ _CAPTIONS = {  # in the order of the page
     "trace": "How the solver got here.",
 }
 _FLAG = re.compile(r"(--errors \w+|--[\w-]+)")  # in advice; it is set as code, and kept on one line
-_NOTES_ON_TABLES = ("not_estimable", "undefined_errors", "cancellation", "steps_left_out")
+_NOTES_ON_TABLES = ("not_estimable", "undefined_errors", "cancellation", "steps_left_out", "few_treated")
 _COLUMN_INCHES = 6
 _MOST_LEVELS = 20  # of a category in the table of slopes
 _MOST_TREATMENTS = 6

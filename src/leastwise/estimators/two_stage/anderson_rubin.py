@@ -202,7 +202,7 @@ class _Test:
             unit=unit,
             effects=np.array([of_u.effects, -of_v.effects]),
             covariances=np.array([at_u, mixed, at_v]),
-            scale=wald.f / (probe @ np.linalg.solve(at_u, probe)) if wald.f > 0 else NAN,
+            scale=wald.f / float(probe @ np.linalg.solve(at_u, probe)) if wald.f > 0 else NAN,
             df_resid=wald.df_resid,
             errors=of_u.vcov.errors,
         )
@@ -240,6 +240,6 @@ def _singular_points(powers: Array) -> Array:
     """Some values of t, among them all at which A + Bt + Ct² is singular. C itself may be, so this solves for 1/t."""
     size = powers.shape[1]
     companion = np.eye(2 * size, k=-size)
-    companion[:size] = -np.linalg.solve(powers[0], np.hstack(powers[1:]))
+    companion[:size] = -np.linalg.solve(powers[0], np.c_[powers[1], powers[2]])
     inverses = np.linalg.eigvals(companion).real
     return np.asarray(1 / inverses[np.abs(inverses) > 1e-14])

@@ -201,8 +201,8 @@ def weak_advice(first_stages: Mapping[str, Wald], is_liml: bool) -> str:
     )
     remedy = "Find stronger instruments."
     if len(first_stages) == 1:
-        call = spelt(f"weak_interval({weak[0]!r})", options(weak_interval=weak[0]))
-        remedy = f"Report {call}, which holds however weak they are."
+        call = spelt(f"weak_interval({weak[0]!r})", f"fit {options(weak_interval=weak[0])}")
+        remedy = f"Use {call}, which holds however weak they are."
     if not is_liml:
         remedy += f" With spare instruments, {options(method='liml')} leans less."
     return f"The instruments are weak for {listed(weak)} (F below {WEAK_F:g}), so {harm}. {remedy}"
