@@ -78,7 +78,7 @@ def fit(
         errors: "classical"; "hc0" to "hc3" for unequal variance; "hac" or "driscoll-kraay" for correlation over
             time; with `cluster`, "cluster", "cr2" or "cr3". One way of under 30 clusters gets "cr2" by default.
             With random effects, "classical" has Satterthwaite's degrees of freedom, and there is "kenward-roger".
-        cluster: One or two columns within whose groups the errors may be correlated.
+        cluster: One or two columns within whose groups the errors may be correlated. "a:b" combines two as one.
         lags: How many periods apart "hac" and "driscoll-kraay" allow correlation. For "hac" on one series the
             default, "auto", prewhitens the scores and chooses the lags, as R's `sandwich::NeweyWest` does.
         order: The column of each row's time: for `lag`, `lead` and `diff` in the formula, errors, checks and plots.

@@ -112,7 +112,7 @@ class FitFlags(RowFlags):
     """The rows, and also the family, the standard errors and the intervals."""
 
     errors: Annotated[str | None, flag("KIND", _ERRORS)] = None
-    cluster: Annotated[list[str] | None, flag("COLUMN", "Cluster the errors. Give it twice for two ways.")] = None
+    cluster: Annotated[list[str] | None, flag("COLUMN", "Cluster by it, or by A:B. Give it twice for two ways.")] = None
     sampling: Annotated[str | None, flag("COLUMN", "A survey's weights. The errors then follow its design.")] = None
     strata: Annotated[str | None, flag("COLUMN", "A survey's strata. Its clusters nest in them.")] = None
     lags: Annotated[str | None, flag("N|auto", "For hac and driscoll-kraay errors. auto is for hac.")] = None
