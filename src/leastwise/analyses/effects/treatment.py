@@ -37,6 +37,15 @@ class Effects(Estimates):
     """A table like that of means, from `Fit.effects`.
 
     Attributes:
+        kind: "effects".
+        title: What the rows estimate.
+        details: What they are measured from, and the test of the periods before.
+        formula: The fit's.
+        errors: Which standard errors these are.
+        level: Of the intervals.
+        adjust: "none": each interval is for its own row.
+        rows: The estimates, labelled by "time" or "cohort".
+        notes: Remarks, such as which rows were left out.
         before: For an event study, the test that all effects before the start are 0; None if it has none.
     """
 
