@@ -61,6 +61,7 @@ nav:
       - Fit groups and windows: how-to/many.md
       - Analyse surveys and imputed data: how-to/surveys.md
       - Choose terms: how-to/selection.md
+      - Make a table for a paper: how-to/tables.md
       - Shrink with ridge or the lasso: how-to/penalties.md
       - Predict, validate and serve: how-to/prediction.md
       - Fit large data: how-to/large-data.md

@@ -42,8 +42,8 @@ from ..core.lazy import lazy
 from ..core.page import Part
 from ..core.result import Columns, Result, columns_of
 from ..core.writing import atomically
-from ..data.opening import ColumnLike, is_record
-from ..data.options import File
+from ..data.opening import ColumnLike, is_record, open_source
+from ..data.options import File, Query
 from ..dataset.absorbed_levels import Level
 from ..dataset.opening import NewData
 from ..dataset.options import ClusterOption, ColumnOption
@@ -903,6 +903,8 @@ class Fit(Result):
         """
         from ..analyses.report import report
 
+        if isinstance(data, Query):  # run it once, for all parts of the report
+            data = cast(NewData, open_source(data))
         inputs = (
             self._model.files if data is None else (*self._model.files, *training_rows(self._model, data).source.files)
         )

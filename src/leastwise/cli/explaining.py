@@ -19,7 +19,7 @@ from .flags import (
     parse_folds,
     parse_numbers,
 )
-from .output import print_notes, print_result, save_figure, save_report, show_pages, show_result
+from .output import print_notes, print_result, save_figure, save_report, save_table, show_pages, show_result
 from .registry import command
 
 if TYPE_CHECKING:
@@ -57,11 +57,12 @@ def anova(
     fitting: FitFlags,
     reading: ReadingFlags,
     type: Annotated[int, flag("1|2|3", "Which terms each is tested after (default 2).")] = 2,
+    output: flags.Output = None,
     as_json: flags.Json = False,
 ) -> None:
     """Test each term of a model."""
     model = lw.fit(formula, reading.file(data), **fitting.options())
-    show_result(model.anova(type), as_json)
+    show_result(model.anova(type), as_json, output)
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,16 @@ class EffectFlags:
     pairs: Annotated[bool, Option("--pairs", help="Also compare the rows in pairs.")] = False
     adjust: Annotated[str | None, flag("METHOD", "For pairs: tukey (default), holm, bonferroni, bh or none.")] = None
     control: Annotated[str | None, flag("LEVEL", "Compare each with this one only.")] = None
+    output: flags.Output = None
 
     def values(self) -> dict[str, Sequence[str]]:
-        """The values of --at, by predictor. One that holds a comma goes in double quotes."""
+        """The values of --at, by predictor."""
         values: dict[str, Sequence[str]] = {}
         for text in self.at or ():
             name, equals, given = text.partition("=")
             if not equals or name.strip() in values:
                 raise OptionError(f"--at takes each predictor once, with its values, as in age=30,60; not {text!r}.")
-            values[name.strip()] = next(csv.reader([" ".join(given.splitlines())], skipinitialspace=True))
+            values[name.strip()] = _cells(given)
         return values
 
     def show(self, model: "lw.Fit", table: "Estimates", plot: str | None, as_json: bool) -> None:
@@ -90,7 +92,9 @@ class EffectFlags:
         if plot:
             drawn = table if not parts or any(table["estimable"]) else parts["pairs"]
             save_figure(drawn.plot(), plot)
-        show_result(replace(table, notes=tuple(dict.fromkeys((*model.notes, *table.notes)))), as_json, **parts)
+        show_result(
+            replace(table, notes=tuple(dict.fromkeys((*model.notes, *table.notes)))), as_json, self.output, **parts
+        )
 
 
 @command(
@@ -148,27 +152,40 @@ def effects(
     fitting: FitFlags,
     reading: ReadingFlags,
     by: Annotated[str | None, flag("time|cohort", "An event study, or a row for each cohort.")] = None,
+    output: flags.Output = None,
     as_json: flags.Json = False,
     plot: flags.Plot = None,
 ) -> None:
     """Give the effects of a treatment that starts at different times."""
     model = lw.fit(formula, reading.file(data), **fitting.options())
-    EffectFlags().show(model, model.effects(by), plot, as_json)
+    EffectFlags(output=output).show(model, model.effects(by), plot, as_json)
 
 
-@command('examples/mtcars.csv "mpg ~ wt" "mpg ~ wt + hp" --stars --style latex')
+@command(
+    'examples/mtcars.csv "mpg ~ wt" "mpg ~ wt + hp" --stars --style latex',
+    'examples/mtcars.csv "am ~ wt" "am ~ wt + hp" --family binomial --show ratios --intervals --output table.docx',
+)
 def compare(
     data: flags.Data,
     formulas: Annotated[list[str], Argument(metavar="FORMULA...", help="One for each model.")],
     fitting: FitFlags,
     reading: ReadingFlags,
+    output: flags.Output = None,
     style: Annotated[str, flag("KIND", "text, markdown, html or latex.")] = "text",
+    show: Annotated[str, flag("KIND", "coefficients (default), ratios or slopes.")] = "coefficients",
+    intervals: Annotated[bool, Option("--intervals", help="Show intervals in place of standard errors.")] = False,
     keep: Annotated[list[str] | None, flag("TERM", "Show only these terms. Repeatable.")] = None,
     drop: Annotated[list[str] | None, flag("TERM", "Hide these terms. Repeatable.")] = None,
     stars: Annotated[bool, Option("--stars", help="Mark small p-values.")] = False,
     star_levels: Annotated[str | None, flag("P,P,...", "Mark p-values below these, such as 0.1,0.05,0.01.")] = None,
     label: Annotated[list[str] | None, flag("NAME=TEXT", "What to call a term or a factor. Repeatable.")] = None,
     digits: Annotated[int | None, flag("N", "Decimal places (default: four significant digits).")] = None,
+    model_names: Annotated[str | None, flag("A,B,...", "The columns' headings.")] = None,
+    column_groups: Annotated[str | None, flag("A,A,B,...", "For each model, a heading above its own.")] = None,
+    row: Annotated[list[str] | None, flag("TITLE=A,B,...", "A row of your own. Repeatable.")] = None,
+    statistic: Annotated[list[str] | None, flag("TITLE[=TEXT]", "Show only these rows below. Repeatable.")] = None,
+    caption: Annotated[str | None, flag("TEXT", "The table's title.")] = None,
+    footnote: Annotated[list[str] | None, flag("TEXT", "A paragraph below the table. Repeatable.")] = None,
     tests: Annotated[bool, Option("--tests/--no-tests", help="Test each model against the one before.")] = True,
     cv: flags.Cv = None,
     groups: flags.Groups = None,
@@ -190,11 +207,21 @@ def compare(
     ]
     table = lw.compare(
         *models,
+        names=_cells(model_names) if model_names else None,
+        show=show,
+        intervals=intervals,
         keep=keep,
         drop=drop or (),
         stars=stars if star_levels is None else parse_numbers("--star-levels", star_levels),
-        labels=dict(map(_name_and_label, label or ())),
+        labels=dict(_assignment(text, "--label wt=Weight") for text in label or ()),
         digits=digits,
+        column_groups=_cells(column_groups) if column_groups else None,
+        rows={
+            title: _cells(values) for title, values in (_assignment(text, "--row Year=no,yes") for text in row or ())
+        },
+        statistics=dict(_assignment(text) for text in statistic) if statistic else None,
+        caption=caption,
+        footnotes=footnote or (),
         tests=tests,
         cv=parse_folds(cv),
         groups=groups,
@@ -202,6 +229,8 @@ def compare(
     )
     record = table.to_dict()
     page = page_of(table)
+    if output:
+        save_table(table, [page], output)
     models_notes = [note.message for model in models for note in model.notes]
     if as_json or style == "text":
         show_pages(record, [replace(page, notes=[*models_notes, *page.notes])], as_json)
@@ -210,11 +239,18 @@ def compare(
         print_notes(models_notes)
 
 
-def _name_and_label(text: str) -> tuple[str, str]:
-    """Split NAME=TEXT at the first "=" outside brackets."""
+def _cells(text: str) -> list[str]:
+    """The values between commas. One that holds a comma goes in double quotes."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+
+
+def _assignment(text: str, example: str | None = None) -> tuple[str, str]:
+    """Split NAME=TEXT at the first "=" outside brackets. With no `example`, a bare name is its own text."""
     depth = 0
     for index, mark in enumerate(text):
         depth += (mark in "([") - (mark in ")]")
         if mark == "=" and not depth:
             return text[:index].strip(), text[index + 1 :].strip()
-    raise OptionError(f"--label takes NAME=TEXT, as in --label wt=Weight, not {text!r}.")
+    if example:
+        raise OptionError(f"{example.split()[0]} takes NAME=TEXT, as in {example}, not {text!r}.")
+    return text, text

@@ -23,10 +23,12 @@ from .flags import (
 from .many import ManyFlags, check_outputs, many_fits, show_fits
 from .output import (
     exit_unless,
+    is_document,
     print_notes,
     save_figure,
     save_model,
     save_report,
+    save_table,
     show_pages,
     show_result,
     writing_standard_output,
@@ -34,6 +36,7 @@ from .output import (
 from .registry import command
 
 _MANY = "--by, --window, --also or several losses"
+_OUTPUT = "Write the coefficients as .csv or .parquet, or one fit's tables as .docx, .tex, .md or .html; - prints CSV."
 _PLOT_KINDS = (
     "fit, residuals, qq, scale, leverage, time, acf, diagnostics, effects, interactions, partial or coefficients; "
     "random-effects or random-qq; posterior; for an iterative solver, trace or contours."
@@ -59,7 +62,7 @@ def fit(
     reading: ReadingFlags,
     loss: LossFlag = None,
     as_json: flags.Json = False,
-    output: Annotated[str | None, flag("FILE", "Write the coefficients as .csv or .parquet; - prints CSV.")] = None,
+    output: Annotated[str | None, flag("FILE", _OUTPUT)] = None,
     save: flags.Save = None,
     report: flags.Report = None,
     plot: flags.Plot = None,
@@ -116,7 +119,7 @@ def fit(
     refuse_given(for_many_fits, f"only for many fits, with {_MANY}")
     if output == "-" and (test or estimate or weak_interval or cv or ratios or profile or random_effects):
         raise OptionError("--output - prints only the coefficients. Name a file to see the other tables too.")
-    if output:
+    if output and not is_document(output):
         check_outputs(many, output, as_json)
     model = lw.fit(formula, reading.file(data), loss=losses[0], solver=solver, **options)
 
@@ -156,7 +159,9 @@ def fit(
         save_report(model, report)
     if save:
         save_model(model, save, converged=model.solver.converged)
-    if output:
+    if output and is_document(output):
+        save_table(model, pages, output)
+    elif output:
         _write_coefficients(record["coefficients"], output)
     if output == "-":
         print_notes(note.message for note in model.notes)

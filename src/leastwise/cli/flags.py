@@ -32,6 +32,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON at full precision.")]
 Save = Annotated[str | None, flag("FILE", "Save the model as JSON.", "--save")]
 Plot = Annotated[str | None, flag("FILE", "Draw to a .png, .svg or .pdf file.", "--plot")]
 Report = Annotated[str | None, flag("FILE", "Write an HTML report.", "--report")]
+Output = Annotated[
+    str | None, flag("FILE", "Write the table as .docx, .tex, .md, .html, .csv or .parquet.", "--output")
+]
 Seed = Annotated[int, flag("N", "Seed for folds, splits and shuffling (default 0).", "--seed")]
 Level = Annotated[float, flag("P", "Level of the intervals (default 0.95).", "--level")]
 BackTransform = Annotated[str | None, flag("median|mean", "Undo a logarithm of the response.", "--back-transform")]

@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from ..core.errors import DataError
+from ..core.errors import DataError, OptionError
 from ..core.notation import printable
 
 if TYPE_CHECKING:
@@ -22,13 +23,16 @@ if TYPE_CHECKING:
     from ..core.result import Json, Result
 
 _PATIENCE = 1.0  # seconds before a bar appears
+_DOCUMENTS = (".docx", ".tex", ".md", ".html")
 
 
-def show_result(result: "Result", as_json: bool, **parts: "Result | None") -> None:
-    """Print a result, and then any further ones, whose names are their keys in its JSON."""
+def show_result(result: "Result", as_json: bool, output: str | None = None, **parts: "Result | None") -> None:
+    """Print a result, and then any further ones, whose names are their keys in its JSON. `output` gets them too."""
     from ..core.result import page_of, plain
 
     pages = [page_of(each) for each in (result, *parts.values()) if each is not None]
+    if output:
+        save_table(result, pages, output)
     show_pages(result.to_dict() | plain(parts), pages, as_json)
 
 
@@ -65,6 +69,35 @@ def writing_standard_output() -> Iterator[None]:
         raise
     except OSError as error:
         raise DataError(f"Cannot write to standard output: {error.strerror or error}.") from None
+
+
+def is_document(path: str) -> bool:
+    """Whether --output asks for a table as it is printed, or for its numbers."""
+    from ..data.table_writing import format_of
+
+    is_printed = path.lower().endswith(_DOCUMENTS)
+    if not is_printed and format_of(path) not in ("csv", "parquet"):
+        raise OptionError(f"--output writes {', '.join(_DOCUMENTS)}, .csv or .parquet, not {path}.")
+    return is_printed
+
+
+def save_table(result: "Result", pages: Sequence["Page"], path: str) -> None:
+    """Write the pages as one document, or else the result's numbers."""
+    from ..core.page import as_docx, as_html, as_latex, as_markdown
+    from ..core.writing import atomically
+    from ..data.table_writing import write_tables
+
+    if path == "-":
+        raise OptionError("This command's --output takes the name of a file. To print the numbers, use --json.")
+    if not is_document(path):
+        write_tables(iter([result.to_frame("pyarrow")]), path, inputs=())  # the destination was checked before any work
+        return
+    first, *others = pages
+    parts = [*first.parts, *(part for page in others for part in (page.title, *page.parts))]
+    joined = replace(first, parts=parts, notes=list(dict.fromkeys(note for page in pages for note in page.notes)))
+    markup = {"tex": as_latex, "md": as_markdown, "html": as_html}.get(path.rpartition(".")[2].lower())
+    with atomically(path) as file:
+        file.write(markup(joined).encode() if markup else as_docx(joined))
 
 
 def save_figure(figure: "Figure", path: str) -> None:

@@ -48,7 +48,7 @@ def command(*examples: str) -> Callable[[_Command], _Command]:
             arguments = {each.name: flat[each.name] for each in own}
             for name, group in groups.items():
                 arguments[name] = group(**{field.name: flat[field.name] for field in fields(group)})
-            _check_destinations(arguments)
+            _check_destinations(flat | arguments)
             with showing_progress():
                 run(**arguments)
 

@@ -17,7 +17,7 @@ import duckdb
 import numpy as np
 import psycopg
 import pytest
-from support import close, dataset
+from support import close, command, dataset
 
 import leastwise as lw
 from leastwise.data import replay
@@ -166,6 +166,14 @@ def test_a_call_runs_its_query_once(sqlite, name):
     assert statements == ["select * from cars"]
 
 
+@pytest.mark.slow
+def test_a_report_runs_the_query_in_data_once(sqlite, tmp_path):
+    statements = []
+    sqlite.set_trace_callback(statements.append)
+    lw.fit(FORMULA, CARS).report(tmp_path / "report.html", data=lw.Query(sqlite, "select * from cars"))
+    assert len(statements) == 1
+
+
 def test_each_call_sees_the_table_as_it_is_then(sqlite):
     query = lw.Query(sqlite, "select * from cars")
     before = lw.fit(FORMULA, query)
@@ -258,6 +266,7 @@ def test_the_name_of_a_table_is_a_name(database):
     assert lw.fit(FORMULA, lw.File(path, table='a "b"; c')).n == lw.fit(FORMULA, lw.File(path, table="CARS")).n == 32
     with pytest.raises(lw.DataError, match=r"""has the tables 'a "b"; c' and 'cars'. Choose one"""):
         lw.fit(FORMULA, path)
+    assert command("fit", path, FORMULA, "--table", "cars").stdout.strip() == str(lw.fit(FORMULA, CARS))
     with pytest.raises(lw.DataError, match="There is no table 'cars where am = 1'"):
         lw.fit(FORMULA, lw.File(path, table="cars where am = 1"))
 
