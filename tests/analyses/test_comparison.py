@@ -80,6 +80,15 @@ def test_slopes_stand_in_for_coefficients():
         lw.compare(pickle.loads(pickle.dumps(logit)), show="slopes")
 
 
+def test_the_mean_effect_of_a_staggered_treatment_is_one_row():
+    unit, year = np.divmod(np.arange(30), 5)
+    first = np.array([2, 2, 3, 3, 9, 9])[unit]
+    data = {"y": unit + year**2 + 3.0 * (year >= first), "first": first, "year": year, "unit": unit}
+    table = lw.compare(lw.fit("y ~ staggered(first, year) | unit + year", data), show="effects")
+    assert table.terms == ("Effect on the treated",)
+    close(table.estimates[0][0].estimate, 3)
+
+
 def test_the_rows_below_the_estimates_are_the_users_to_choose():
     fits = [lw.fit(formula, CARS) for formula in ("mpg ~ wt", "hp ~ wt")]
     own = {"Controls": np.array([False, True]), "Year": [1974, None]}

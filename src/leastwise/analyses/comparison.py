@@ -58,7 +58,7 @@ class Comparison(Result, Generic[F]):
     Attributes:
         names: The columns' headings.
         models: The fits, in the same order.
-        show: "coefficients", "ratios" or "slopes".
+        show: "coefficients", "ratios", "slopes" or "effects".
         terms: The names of the rows that are shown.
         estimates: For each model, its rows among those.
         synonyms: For a coefficient that an earlier model names otherwise, as z:x for x:z, the name in `terms`.
@@ -286,14 +286,14 @@ def _crossed_categories(design: Design) -> list[set[str]]:
 
 
 def estimates_of(model: FittedModel, table: Estimates | None, first_names: Mapping[str, str]) -> dict[str, Coefficient]:
-    """A model's coefficients, or else the rows of its table of ratios or slopes, by their names in a comparison."""
+    """A model's coefficients, or else the rows of its table of other estimates, by their names in a comparison."""
     rows = list(coefficient_table(model)) if table is None else []
     if rows and (found := mean_effect(model)):
         mean, parts = found
         rows = [*(row for row in rows if row.term not in parts), mean]
     for row in table or ():
-        term, contrast, *_ = *row.labels.values(), "slope"
-        name = str(term) if contrast == "slope" else f"{term}[{contrast}]"
+        term, *contrast = row.labels.values() or ["Effect on the treated"]
+        name = str(term) if contrast in ([], ["slope"]) else f"{term}[{contrast[0]}]"
         rows.append(
             Coefficient(name, row.estimate, row.std_error, row.t, row.p, row.ci_low, row.ci_high, row.estimable, row.df)
         )

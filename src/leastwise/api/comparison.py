@@ -22,6 +22,7 @@ from ..analyses.comparison import (
 from ..analyses.effects.ratios import ratios
 from ..analyses.effects.slopes import average_slopes
 from ..analyses.effects.table import Estimates
+from ..analyses.effects.treatment import treatment_effects
 from ..analyses.likelihood_ratio import by_maximum_likelihood
 from ..analyses.nesting import neighbour_tests
 from ..analyses.selection.cross_validation import cross_validated_scores
@@ -37,7 +38,7 @@ from ..core.errors import (
     require_number,
 )
 from ..core.front import option, options, spelt
-from ..core.page import paragraphs
+from ..core.page import Texts, paragraphs
 from ..core.result import plain
 from ..dataset.options import ColumnOption
 from .fit import Fit, model_of, unpacked
@@ -48,8 +49,8 @@ def compare(
     names: Sequence[str] | None = None,
     show: str = "coefficients",
     intervals: bool = False,
-    keep: str | Sequence[str] | None = None,
-    drop: str | Sequence[str] = (),
+    keep: Texts | None = None,
+    drop: Texts = (),
     stars: bool | Sequence[float] = False,
     labels: Mapping[str, str] | None = None,
     digits: int | None = None,
@@ -57,7 +58,7 @@ def compare(
     rows: Mapping[str, Sequence[object]] | None = None,
     statistics: Sequence[str] | Mapping[str, str] | None = None,
     caption: str | None = None,
-    footnotes: str | Sequence[str] = (),
+    footnotes: Texts = (),
     tests: bool = True,
     cv: FoldsOption = None,
     groups: ColumnOption = None,
@@ -68,7 +69,8 @@ def compare(
     Args:
         *fits: The models, or one list of them.
         names: The columns' headings; by default (1), (2) and so on.
-        show: "coefficients"; "ratios", such as odds ratios; or "slopes", the average marginal effects.
+        show: "coefficients"; "ratios", such as odds ratios; "slopes", the average marginal effects; or "effects", the
+            mean effect of a staggered treatment.
         intervals: Show confidence intervals in place of standard errors.
         keep: The terms or coefficients to show; by default all.
         drop: Those to hide.
@@ -111,7 +113,7 @@ def compare(
     if digits is not None:
         require_count("digits", digits, 0)
         require_number("digits", digits, 0, 15, ends="[]")
-    require_choice("show", show, ["coefficients", "ratios", "slopes"])
+    require_choice("show", show, ["coefficients", "ratios", "slopes", "effects"])
     if not isinstance(rows, Mapping | None):
         raise OptionError("rows must map titles to values, as in rows={'Controls': [False, True]}.")
     own_rows = {str(title): _for_each(f"The row {title!r}", values, names) for title, values in (rows or {}).items()}
@@ -168,8 +170,12 @@ def compare(
 
 def _table_to_show(fit: Fit, show: str) -> Estimates | None:
     model = model_of(fit)
-    if show != "slopes":
-        return ratios(model, level=None, profile=False, data=None) if show == "ratios" else None
+    if show == "coefficients":
+        return None
+    if show == "ratios":
+        return ratios(model, level=None, profile=False, data=None)
+    if show == "effects":
+        return treatment_effects(model)
     try:
         return average_slopes(model, ())
     except DataError:

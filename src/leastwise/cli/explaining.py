@@ -172,7 +172,7 @@ def compare(
     reading: ReadingFlags,
     output: flags.Output = None,
     style: Annotated[str, flag("KIND", "text, markdown, html or latex.")] = "text",
-    show: Annotated[str, flag("KIND", "coefficients (default), ratios or slopes.")] = "coefficients",
+    show: Annotated[str, flag("KIND", "coefficients (default), ratios, slopes or effects.")] = "coefficients",
     intervals: Annotated[bool, Option("--intervals", help="Show intervals in place of standard errors.")] = False,
     keep: Annotated[list[str] | None, flag("TERM", "Show only these terms. Repeatable.")] = None,
     drop: Annotated[list[str] | None, flag("TERM", "Hide these terms. Repeatable.")] = None,

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from .notation import number, printable
 
+Texts = str | Sequence[str]  # one, or several
+
 
 @dataclass(frozen=True)
 class Column:
@@ -71,7 +73,7 @@ class Page:
     notes: Sequence[str] = ()
     caption: str = ""  # the user's, which takes the title's place
 
-    def captioned(self, caption: str | None, footnotes: str | Sequence[str]) -> "Page":
+    def captioned(self, caption: str | None, footnotes: Texts) -> "Page":
         """The page with the user's own caption, and their paragraphs below it."""
         return replace(self, caption=one_line(caption or self.caption), parts=[*self.parts, *paragraphs(footnotes)])
 
@@ -86,7 +88,7 @@ def one_line(text: object) -> str:
     return " ".join(str(text).split())
 
 
-def paragraphs(texts: str | Sequence[str] | None) -> tuple[str, ...]:
+def paragraphs(texts: Texts | None) -> tuple[str, ...]:
     return tuple(map(one_line, [texts] if isinstance(texts, str) else texts or ()))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .errors import Note, OptionError, require_choice
 from .notation import count, number
-from .page import Page, Part, Table, as_docx, as_html, as_latex, as_markdown, as_text
+from .page import Page, Part, Table, Texts, as_docx, as_html, as_latex, as_markdown, as_text
 
 Json = dict[str, Any]
 DataFrame = Any  # of pandas, Polars or Arrow, none of which has to be installed
@@ -57,25 +57,50 @@ class Result:
         """The whole table in "pandas", "polars" or "pyarrow"; by default, the first that is installed."""
         return frame_of(self._columns(), library)
 
-    def to_markdown(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
-        """What is printed under the title, as Markdown, between any `caption` and `footnotes`."""
+    def to_markdown(self, *, caption: str | None = None, footnotes: Texts = ()) -> str:
+        """What is printed under the title, as Markdown.
+
+        Args:
+            caption: A line to put above.
+            footnotes: Paragraphs to put below.
+
+        Returns:
+            The text.
+        """
         return as_markdown(self._page().captioned(caption, footnotes))
 
-    def to_html(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
-        """What is printed, as a fragment of HTML, with any `caption` for its title and `footnotes` below."""
+    def to_html(self, *, caption: str | None = None, footnotes: Texts = ()) -> str:
+        """What is printed, as HTML.
+
+        Args:
+            caption: What to put in the title's place.
+            footnotes: Paragraphs to put below.
+
+        Returns:
+            A fragment, and not a whole page.
+        """
         return as_html(self._page().captioned(caption, footnotes))
 
-    def to_latex(self, *, caption: str | None = None, footnotes: str | Sequence[str] = ()) -> str:
-        """What is printed under the title, and any `footnotes`, as LaTeX that needs no package.
+    def to_latex(self, *, caption: str | None = None, footnotes: Texts = ()) -> str:
+        """What is printed under the title, as LaTeX. Numbers align on their decimal points.
 
-        Numbers align on their decimal points. With a `caption` it is a whole `table` environment.
+        Args:
+            caption: Makes it a whole `table` environment, with this caption.
+            footnotes: Paragraphs to put below.
+
+        Returns:
+            Text that needs no package.
         """
         return as_latex(self._page().captioned(caption, footnotes))
 
-    def to_docx(
-        self, path: str | os.PathLike[str], *, caption: str | None = None, footnotes: str | Sequence[str] = ()
-    ) -> None:
-        """Write what is printed to a Word file at `path`, with any `caption` for its title and `footnotes` below."""
+    def to_docx(self, path: str | os.PathLike[str], *, caption: str | None = None, footnotes: Texts = ()) -> None:
+        """Write what is printed to a file that opens in Word.
+
+        Args:
+            path: A name that ends in .docx.
+            caption: What to put in the title's place.
+            footnotes: Paragraphs to put below.
+        """
         from .writing import atomically
 
         if not os.fspath(path).lower().endswith(".docx"):
