@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from released import cases, format_2
 from scipy import sparse, stats
 from support import ROOT, close, command, planted
 
@@ -109,6 +110,26 @@ def test_a_weighted_fit_says_when_it_lacks_the_weights():
     renamed = NEW.rename(columns={"w": "v"})
     assert "weights" in fit.monitor(renamed).drift.summary
     assert fit.monitor(renamed, weights="v").to_dict() == fit.monitor(NEW).to_dict()
+
+
+def test_gaps_that_are_imputed_still_count():
+    found = lw.fit("y ~ impute(x) + impute(g)", OLD).monitor(NEW.assign(x=NEW.x.mask(NEW.index < 100)))
+    assert found.missing_values.verdict == "fail" and found.missing_values.reasons == {"x is imputed": 100}
+
+
+def test_a_mixed_model_can_do_without_its_groups():
+    found = lw.fit("y ~ x + (1 | unit)", OLD).monitor(NEW.drop(columns="unit"), random=False)
+    assert found.verdict == "ok" and [note.code for note in found.notes] == ["no_groups"]
+
+
+@pytest.mark.parametrize(("folder", "released"), [("models", cases.CASES), ("models-2", format_2.CASES)])
+def test_released_models_pass_their_own_rows(folder, released):
+    for name, case in released.items():
+        fit = lw.load(ROOT / "tests/released" / folder / f"{name}.json")
+        if isinstance(fit, lw.Fit):
+            rows = (case.new, case.new_y) if case.rows is None else case.rows
+            found = fit.monitor(*rows) if isinstance(rows, tuple) else fit.monitor(rows)
+            assert found.verdict == "ok" and found.n, (name, found.advice)
 
 
 def test_sparse_rows_are_judged_as_dense_ones():

@@ -138,7 +138,7 @@ def invert(
     if model.design.formula.shifts:
         raise Unsupported("Inverse prediction", "lags", "Make the lagged values columns of their own.")
     readings = _readings(y, kind)
-    name, at = _unknown_and_given(model, of, at or {})
+    name, at = _unknown_and_given(model, of, at or {}, kind)
     linear = np.array([_on_link_scale(link, kind, reading) for reading in readings])
     curve = _Curve(model=model, name=name, at=at, kind=kind, level=model.level if level is None else level)
     if kind == "prediction":
@@ -177,7 +177,7 @@ def _readings(y: float | Sequence[float], kind: str) -> tuple[float, ...]:
     return tuple(values.astype(float).tolist())
 
 
-def _unknown_and_given(model: FittedModel, of: str | None, at: Mapping[str, object]) -> tuple[str, dict[str, object]]:
+def _unknown_and_given(model: FittedModel, of: str | None, at: Mapping[str, object], kind: str) -> tuple[str, dict[str, object]]:
     """The predictor to solve for, and a value for each of the others."""
     if not isinstance(at, Mapping) or any(np.ndim(value) for value in at.values()):
         raise OptionError(f"{option('at')} takes one value for each of the other predictors.")
@@ -191,10 +191,11 @@ def _unknown_and_given(model: FittedModel, of: str | None, at: Mapping[str, obje
     name = predictors.find(of).name if of is not None else next(iter(numbers), None)
     if name not in numbers:
         raise OptionError(f"Inverse prediction needs a numeric predictor that {option('at')} leaves open.")
-    if lacking := [other for other in columns if other != name and other not in at]:
+    of_variance = filter(None, (model.options.variance_by, model.options.visits)) if kind == "prediction" else ()
+    if lacking := [other for other in (*columns, *of_variance) if other != name and other not in at]:
         example = spelt(f"at={{{lacking[0]!r}: ...}}", f"--at {lacking[0]}=...")
         no_level = f" For no level's effects, pass {spelt('random=False', '--no-random')}."
-        is_level = any(other not in predictors.by_name for other in lacking)
+        is_level = bool(design.formula.random) and any(other not in predictors.by_name for other in lacking)
         raise OptionError(f"To solve for {name}, give {listed(lacking)} a value, as in {example}.{no_level * is_level}")
     return name, dict(at)
 
@@ -305,6 +306,8 @@ def _conclusion(curve: _Curve, roots: list[float], region: list[Span], centre: f
         stretches = listed(f"{_written(low)} to {_written(high)}" for low, high in near)
         messages["several_intervals"] = f"Within the interval, the values that agree with the response are {stretches}."
     notes = [Note(code, message, warn=True) for code, message in messages.items()]
+    if known and known.is_date:
+        notes.append(Note("days", f"{name} is given in days since 1970-01-01."))
     if others := [root for root in roots if root not in chosen]:
         notes.append(Note("other_roots", f"Beyond the data, it is also met at {name} = {listed(map(number, others))}."))
     if chosen and (beyond := curve.with_caveats(np.array(chosen))[1].beyond_range.keys() - {name}):

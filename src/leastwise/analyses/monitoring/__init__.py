@@ -101,9 +101,9 @@ def monitor(model: FittedModel, new: NewData, y: ColumnLike | None, weights: Col
     elif findings["bias"].verdict == "undefined":
         advice = "These checks found nothing, but the predictions were not tested."
     notes = list(model.failures)
-    if model.options.clusters and not rows.options.clusters:
-        message = "The new rows lack the fit's clusters, so they are taken as independent, and false alarms are likelier."
-        notes.append(Note("no_clusters", message, warn=True))
+    if (model.options.clusters and not rows.options.clusters) or not design.formula.by_level:
+        message = "Without the fit's groups, the new rows are taken as independent, and false alarms are likelier."
+        notes.append(Note("no_groups", message, warn=True))
     verdict, advice = (flagged[0].verdict, flagged[0].advice) if flagged else ("ok", advice)
     return Monitoring(verdict=verdict, advice=advice, n=inputs.n, **findings, notes=tuple(notes))
 

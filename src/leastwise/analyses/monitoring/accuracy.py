@@ -128,6 +128,8 @@ def _bias(model: FittedModel, sums: _ErrorSums, grouped: list[tuple[Grouping, Ar
     usual, _ = _training_errors(model)
     if math.isnan(usual):
         return Finding(_TESTS["bias"], "undefined", "The model does not keep the mean of its training errors.")
+    if math.isnan(bias):
+        return Finding(_TESTS["bias"], "undefined", "Some rows have values too large to compute with.")
     profile = model.solution.profile
     size = weight**2 / sums.twice_weighted[0]
     of_model = sums.twice_weighted[3] / weight**2

@@ -11,10 +11,13 @@ import numpy as np
 
 from ...core.errors import DataError, counted, listed
 from ...core.notation import number, percentage
-from ...data.columns import Batch
+from ...data.columns import Batch, is_missing
 from ...dataset.dataset import Dataset
 from ...dataset.screening import Screened, screen, screen_values
+from ...formula.categories import MISSING_LEVEL
 from ...formula.design import Design
+from ...formula.syntax import names_in
+from ...formula.transforms import Impute
 from ...model.finding import Finding, Remedy, Verdict, weigh
 from ...model.fitted import FittedModel
 from ...numerics.block import Block, merge
@@ -50,6 +53,7 @@ class Inputs:
     sums: _ColumnSums | None
     unusable: Counter[str]  # rows, by their reason
     unseen: Counter[str]  # likewise
+    filled: Counter[str]  # the gaps that impute() fills, in columns that had none in training
     new_groups: Counter[str]  # by grouping of random effects
 
     @staticmethod
@@ -59,8 +63,9 @@ class Inputs:
         grouped = groupings(model, rows)
         references = list(_references(rows.design).values())
         centre = _training_columns(model)[0]
+        imputed = _never_missing(rows.design)
 
-        def summarise(batch: Batch) -> tuple[_ColumnSums | None, Counter[str], Counter[str], Counter[str]]:
+        def summarise(batch: Batch) -> tuple[_ColumnSums | None, *tuple[Counter[str], ...]]:
             screened = Screened.of(batch)
             blank = refusals(screened).refused
             aside = refusals(screen_values(reader, screened)).refused
@@ -68,11 +73,12 @@ class Inputs:
             has_unseen = frame.tally.unseen or frame.tally.disconnected
             unseen = refusals(screen(reader, screened)).refused - aside if has_unseen else Counter()
             if not frame.size:
-                return None, aside - blank, unseen, Counter()
+                return None, aside - blank, unseen, Counter(), Counter()
             block = reader.block(frame)
             panels = block.predictor_panels if reader.response else block.panels
             sums = _column_sums(block, Block([*panels, np.zeros(block.size)], block.size), references, centre, grouped)
-            return sums, aside - blank, unseen, Counter(state.new_levels(block))
+            filled = Counter({f"{name} is imputed": int(is_missing(frame.columns[name]).sum()) for name in imputed})
+            return sums, aside - blank, unseen, +filled, Counter(state.new_levels(block))
 
         found = rows.reduce_batches(summarise)
         if not (found and any(found)):
@@ -88,11 +94,12 @@ class Inputs:
         model = self.model
         trained_on = model.solution.profile.n + model.n_dropped
         before = model.n_dropped / trained_on
-        share, p = self._excess(self.unusable, before, trained_on)
-        details = {"share": share, "reasons": dict(self.unusable)}
+        gaps = self.unusable + self.filled
+        share, p = self._excess(gaps, before, trained_on)
+        details = {"share": share, "reasons": dict(gaps)}
         summary = "Every row has its values."
-        if self.unusable:
-            summary = f"{_rows_with(self.unusable, share)} Training dropped {percentage(before)}."
+        if gaps:
+            summary = f"No usable value in {_rows_with(gaps, share)} Training dropped {percentage(before)}."
         if model.design.formula.shifts and self.n:
             summary += " Lags leave gaps in the first rows of any batch, so this is not tested."
             return Finding("share of rows", "undefined", summary, details=details)
@@ -114,17 +121,19 @@ class Inputs:
         verdict = "fail" if self.unseen and not self.n and p < 0.01 else weigh("rows", p, share - expected, 0.01, 0.05)
         if verdict == "ok" and self.unseen and not absorbed and profile.n >= 200 and (counts >= 10).all():
             verdict = "caution"  # where every level was common, chance is not how a new one comes about
-        summary = _rows_with(self.unseen, share) if self.unseen else "The model has a prediction for every level."
+        summary = "The model has a prediction for every level."
+        if self.unseen:
+            summary = f"No prediction for {_rows_with(self.unseen, share)}"
         if groups := listed(f"{name} ({counted(count, 'row')})" for name, count in (+self.new_groups).items()):
             summary += f" New levels of {groups} get the population's mean."
-        remedy = Remedy(f"If they are not misspelt, {_REFIT}") if verdict != "ok" else None
+        remedy = Remedy(f"If the levels are not misspelt, {_REFIT}") if verdict != "ok" else None
         details = {"share": share, "reasons": dict(self.unseen)}
         return Finding("share of rows", verdict, summary, share, p, details, remedy)
 
     def _excess(self, counts: Counter[str], before: float, trained_on: int) -> tuple[float, float]:
         """The share of the new rows that these are, and the p-value for its being no more than `before`."""
         size = self.n + self.unusable.total() + self.unseen.total()
-        share = counts.total() / max(size, 1)
+        share = min(counts.total() / max(size, 1), 1.0)
         if share <= before:
             return share, 1.0
         return share, float(_p_of_shares(*map(np.array, (trained_on, before, size, share))))
@@ -198,6 +207,17 @@ class Inputs:
         return n, m
 
 
+def _never_missing(design: Design) -> set[str]:
+    """The imputed columns that had no gaps in training. Others have a column for their gaps, whose drift shows."""
+    return {
+        name
+        for label, own in design.state.items()
+        if isinstance(own, Impute) and not own.has_indicator and MISSING_LEVEL not in design.levels.get(label, ())
+        for name in names_in(own.call)
+        if name in design.roles
+    }
+
+
 def _references(design: Design) -> dict[str, slice]:
     """The name of each reference level, which has no column, and the columns of its category's other levels."""
     own = ((term.parts[0], slots) for term, slots in design.slots if len(term.parts) == 1)
@@ -269,4 +289,4 @@ def _p_of_shares(n: Array, old: Array, m: Array, new: Array) -> Array:
 
 def _rows_with(reasons: Counter[str], share: float) -> str:
     causes = listed((f"{reason} ({count:,})" for reason, count in reasons.most_common()), _MOST_DESCRIBED)
-    return f"No prediction for {counted(reasons.total(), 'row')} ({percentage(share)}): {causes}."
+    return f"{counted(reasons.total(), 'row')} ({percentage(share)}): {causes}."

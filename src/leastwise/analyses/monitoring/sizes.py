@@ -33,7 +33,8 @@ class Grouping:
 def groupings(model: FittedModel, rows: Dataset) -> list[Grouping]:
     state = model.solution.state
     found = [Grouping(absorbed_key(i), size, is_absorbed=True) for i, size in enumerate(state.absorbed_levels)]
-    found += [Grouping(level_key(i), own["levels"]) for i, own in enumerate(model.statistics.get("groupings", ()))]
+    if model.design.formula.by_level:
+        found += [Grouping(level_key(i), own["levels"]) for i, own in enumerate(model.statistics.get("groupings", ()))]
     if rows.options.clusters:
         found += [Grouping(f"cluster {i}", size) for i, size in enumerate(model.vcov.errors.clusters or ())]
     if rows.options.panel and (units := model.statistics.get("n_units")):

@@ -56,6 +56,7 @@ def posterior_plot(model: FittedModel, data: NewData | None, of: Sequence[str], 
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set(xscale="log", xlabel="Rows seen", ylabel=literal(design.names[slot]))
         axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.tick_params(which="minor", labelbottom=False)
     headline(all_axes, f"Posterior means, with {confidence_level(model.level)} credible intervals")
     if len(slots) > _MOST_PANELS:
         footnote(all_axes, f"The first {_MOST_PANELS} of {len(slots):,} coefficients.")
