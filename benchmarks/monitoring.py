@@ -1,63 +1,69 @@
-"""How often `monitor` flags sound new rows, and how often it finds a planted fault: python monitoring.py [runs] [seed]."""
+"""How often `monitor` flags sound new rows, and how often it finds a planted fault.
+
+python benchmarks/monitoring.py [RUNS] [SEED]
+"""
 
 import sys
 import warnings
 
 import numpy as np
+from numpy.random import Generator
 
 import leastwise as lw
 
+Rows = dict[str, np.ndarray]
 
-def plain(random, n, width=3):
-    X = random.normal(size=(n, width))
+
+def plain(random: Generator, n: int) -> Rows:
+    X = random.normal(size=(n, 3))
     return {f"x{j}": x for j, x in enumerate(X.T)} | {"y": X[:, 0] + random.normal(size=n)}
 
 
-def wide(random, n):
+def wide(random: Generator, n: int) -> Rows:
     rows = {f"x{j}": x for j, x in enumerate(random.lognormal(size=(15, n)))}
     rows |= {f"rare{j}": 1.0 * (random.random(n) < 0.03) for j in range(10)}
     return rows | {"y": rows["x0"] + random.normal(size=n)}
 
 
-def skewed(random, n):
+def skewed(random: Generator, n: int) -> Rows:
     x0, x1 = random.lognormal(size=(2, n))
     return {"x0": x0, "x1": x1, "y": x0 + random.lognormal(size=n)}
 
 
-def unequal(random, n):
+def unequal(random: Generator, n: int) -> Rows:
     rows = plain(random, n)
     return rows | {"y": rows["x0"] + np.exp(0.7 * rows["x1"]) * random.normal(size=n)}
 
 
-def weighted(random, n):
+def weighted(random: Generator, n: int) -> Rows:
     x0 = random.uniform(1, 20, n)
     return {"x0": x0, "y": x0 + x0 * random.normal(size=n) / 5}
 
 
-def untidy(random, n):
+def untidy(random: Generator, n: int) -> Rows:
     rows = plain(random, n)
     gappy = np.where(random.random(n) < 0.1, np.nan, rows["x1"])
     return rows | {"x1": gappy, "g": np.minimum(random.zipf(2, n), 30).astype(str)}
 
 
-def events(random, n):
+def events(random: Generator, n: int) -> Rows:
     rows = plain(random, n)
     return rows | {"y": 1 * (random.logistic(size=n) < rows["x0"] - 2)}
 
 
-def counts(random, n):
+def counts(random: Generator, n: int) -> Rows:
     rows = plain(random, n)
     return rows | {"y": random.poisson(np.exp(rows["x0"] / 2) * random.gamma(2, 0.5, n))}
 
 
-def new_groups(random, n):
+def new_groups(random: Generator, n: int) -> Rows:
     group = np.arange(n) // 6
     level, effect = random.normal(size=(2, n))[:, group]
     rows = plain(random, n)
     return rows | {"x1": level, "y": rows["y"] + effect, "g": group + random.integers(10**9)}
 
 
-def known_groups(random, n):
+def known_groups(random: Generator, n: int) -> Rows:
     group = random.integers(0, 20, n)
     rows = plain(random, n)
     return rows | {"y": rows["y"] + 2 * np.sin(group), "g": group}
@@ -91,13 +97,13 @@ FAULTS = {
 }
 
 
-def show(name, verdicts):
+def show(name: str, verdicts: list[list[str]]) -> None:
     """For each setting, the percentages that are flagged and that fail."""
     cells = (f"{100 * np.mean(own != 'ok'):.0f} / {100 * np.mean(own == 'fail'):.1f}" for own in np.array(verdicts).T)
     print("|", name, "|", " | ".join(cells), "|", flush=True)
 
 
-def main(runs=200, seed=0):
+def main(runs: int = 200, seed: int = 0) -> None:
     random = np.random.default_rng(seed)
     print("Sound rows, by training and new rows:", [(n, m) for n in TRAINING for m in BATCHES])
     for name, (draw, formula, options) in MODELS.items():

@@ -50,6 +50,15 @@ def findings(checks):
     return [[finding.statistic, finding.verdict] for finding in checks]
 
 
+def inverse(fit):
+    """The x of a row, from its prediction."""
+    row = NEW.iloc[1].to_dict()
+    at = {name: row[name] for name in model_of(fit).design.formula.predictors if name != "x"}
+    found = fit.inverse(fit.predict(row), at=at, kind="confidence")
+    close(found.estimate, row["x"])
+    return [found.ci_low, found.ci_high]
+
+
 # By name: the abilities that it needs, and a function of a fit and its rows that gives numbers.
 ANALYSES = {
     "table": ([], lambda fit, rows: fit.to_dict()),
@@ -73,6 +82,8 @@ ANALYSES = {
         lambda fit, rows: fit.with_errors(cluster="team", data=rows).test("x = 1", bootstrap=99).p,
     ),
     "weak": ([Ability.WEAK_INTERVAL], lambda fit, rows: fit.weak_interval("price", data=rows).to_dict()),
+    "inverse": ([Ability.CONFIDENCE_INTERVAL], lambda fit, rows: inverse(fit)),
+    "monitor": ([], lambda fit, rows: [finding.statistic for finding in fit.monitor(NEW)]),
     "update": ([Ability.UPDATE], lambda fit, rows: fit.update(NEW).coef),
     "check": ([], lambda fit, rows: findings(fit.check(rows))),
     "compare": ([], lambda fit, rows: str(lw.compare(fit, fit, names=["a", "b"]))),

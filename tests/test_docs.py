@@ -86,6 +86,8 @@ def test_the_examples_in_the_help_run(name):
                 Path(file).write_text("\n".join(with_ids))
         for index in (1, 2, 3) if name == "pool" else ():
             lw.fit("chl ~ bmi", "examples/imputed.csv", subset=f"imputation == {index}").save(f"{index}.json")
+        if name == "inverse":
+            lw.fit("mpg ~ wt", "examples/mtcars.csv").save("curve.json")
         for line in lines:
             run_shell(line)
 

@@ -62,6 +62,8 @@ MODELS = {
     "Ridge": Model(options={"penalty": lw.Ridge(0.1)}),
     "Lasso": Model(options={"penalty": lw.Lasso(0.05), "solver": lw.CoordinateDescent(tol=1e-14)}),
     "Gaussian prior": Model(options={"penalty": lw.GaussianPrior(2.0)}),
+    "Bounds that do not bind": Model(options={"bounds": {"x": (0, None)}}),
+    "Bounds, lasso": Model(options={"bounds": {"price": (0.1, None)}, "penalty": lw.Lasso(0.05)}),
     "Two-stage": Model("y ~ x + g | price ~ z"),
     "LIML": Model("y ~ x + g | price ~ z + time", {"method": "liml"}),
     "Quantile": Model(options={"loss": lw.Quantile(0.6)}),

@@ -17,7 +17,9 @@ def numbers(found):
 def fieller(coef, vcov, target, variance, critical):
     """The roots of (a + bx − target)² = critical²·(the line's variance + variance)."""
     a, b = coef[0] - target, coef[1]
-    quadratic = np.array([b * b, 2 * a * b, a * a]) - critical**2 * np.r_[vcov[1, 1], 2 * vcov[0, 1], vcov[0, 0] + variance]
+    quadratic = (
+        np.array([b * b, 2 * a * b, a * a]) - critical**2 * np.r_[vcov[1, 1], 2 * vcov[0, 1], vcov[0, 0] + variance]
+    )
     return [-a / b, *np.sort(np.roots(quadratic))]
 
 
@@ -84,7 +86,9 @@ def test_the_ends_are_where_the_prediction_band_crosses(formula, options, given,
 def test_a_weighted_reading_needs_its_weight():
     coef, inverse, rss = least_squares(np.c_[np.ones(8), x], y, z)
     fit = lw.fit("y ~ x", eight(), weights="z")
-    close(numbers(fit.inverse(12.5, weights=4)), fieller(coef, rss / 6 * inverse, 12.5, rss / 24, stats.t.ppf(0.975, 6)))
+    close(
+        numbers(fit.inverse(12.5, weights=4)), fieller(coef, rss / 6 * inverse, 12.5, rss / 24, stats.t.ppf(0.975, 6))
+    )
     with pytest.raises(lw.OptionError, match="a reading's weight"):
         fit.inverse(12.5)
     by_response = lw.fit("y ~ x", eight(), weights="1 / y^2")
@@ -134,4 +138,7 @@ def test_the_command_inverts_a_saved_model(tmp_path):
     fit.save(tmp_path / "curve.json")
     done = command("inverse", tmp_path / "curve.json", "--y", "20,21", "--at", "hp=110", "--at", "am=1", "--json")
     printed = json.loads(done.stdout)
-    close([printed[key] for key in ("estimate", "ci_low", "ci_high")], numbers(fit.inverse([20, 21], at={"hp": 110, "am": 1})))
+    close(
+        [printed[key] for key in ("estimate", "ci_low", "ci_high")],
+        numbers(fit.inverse([20, 21], at={"hp": 110, "am": 1})),
+    )

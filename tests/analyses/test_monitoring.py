@@ -26,7 +26,11 @@ FIT = lw.fit("y ~ x + z + g", OLD)
 
 
 def flagged(found):
-    return {name for name, verdict in found.to_frame("pandas")[["check", "verdict"]].to_numpy() if verdict in ("caution", "fail")}
+    return {
+        name
+        for name, verdict in found.to_frame("pandas")[["check", "verdict"]].to_numpy()
+        if verdict in ("caution", "fail")
+    }
 
 
 @pytest.mark.parametrize(
@@ -51,7 +55,10 @@ def test_a_fault_fails_its_own_checks(changed, expected):
 def test_the_statistics_are_those_of_the_rows():
     found = FIT.monitor(NEW)
     band = FIT.predict_interval(NEW)
-    close([found.bias.statistic, found.coverage.statistic], [(NEW.y - band.mean).mean(), NEW.y.between(band.low, band.high).mean()])
+    close(
+        [found.bias.statistic, found.coverage.statistic],
+        [(NEW.y - band.mean).mean(), NEW.y.between(band.low, band.high).mean()],
+    )
     close(found.drift.columns["z"]["shift"], (NEW.z.mean() - OLD.z.mean()) / OLD.z.std(ddof=0))
     close(found.drift.columns["g[a]"]["mean"], (NEW.g == "a").mean())
 

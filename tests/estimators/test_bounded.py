@@ -35,7 +35,7 @@ def test_the_minimum_is_scipy_s(seed, alpha):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_an_elastic_net_meets_the_conditions_of_a_minimum(seed):
-    X, response, w, low, high, bounds = random_problem(seed)
+    X, response, _, low, high, bounds = random_problem(seed)
     fit = lw.fit(X, response, bounds=bounds, penalty=lw.ElasticNet(0.1, 0.7))
     spread = np.r_[0, X.std(axis=0)]
 
@@ -66,10 +66,20 @@ def test_a_bound_that_binds_leaves_no_errors():
     fit = lw.fit("y ~ x + z", eight(), bounds={"x": (None, 1.5)})
     assert "At a bound: x" in str(fit) and fit["x"].estimate == 1.5 and "binding" in codes(fit)
     assert np.isnan([*fit.std_error, fit.f, fit["z"].p, fit.slopes("z")[0].std_error]).all()
-    for ask in (fit.anova, lambda: fit.predict_interval(eight()), lambda: fit.with_errors("hc1")):
+    for ask in (fit.anova, lambda: fit.predict_interval(eight()), lambda: fit.plot("leverage")):
         with pytest.raises(lw.OptionError, match="a bound that binds, as on x"):
             ask()
     assert "unbounded" in codes(fit.check())
+    assert np.isnan(fit.with_errors("hc1").std_error).all()
+
+
+def test_absorbed_effects_equal_dummies_and_are_saved(tmp_path):
+    options = {"bounds": {"x": (None, 1.5)}, "weights": "z"}
+    dummies = lw.fit("y ~ x + z + g", eight(), **options)
+    lw.fit("y ~ x + z | g", eight(), **options).save(tmp_path / "model.json")
+    fit = lw.load(tmp_path / "model.json")
+    close([*fit.coef, fit.sigma, *fit.predict(eight())], [*dummies.coef[1:3], dummies.sigma, *dummies.fitted])
+    assert fit.to_dict()["binding"] == ["x"] and np.isnan(fit.std_error).all()
 
 
 def test_each_fold_keeps_the_bounds():

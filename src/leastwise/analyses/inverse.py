@@ -177,9 +177,11 @@ def _readings(y: float | Sequence[float], kind: str) -> tuple[float, ...]:
     return tuple(values.astype(float).tolist())
 
 
-def _unknown_and_given(model: FittedModel, of: str | None, at: Mapping[str, object], kind: str) -> tuple[str, dict[str, object]]:
+def _unknown_and_given(
+    model: FittedModel, of: str | None, at: Mapping[str, object], kind: str
+) -> tuple[str, dict[str, object]]:
     """The predictor to solve for, and a value for each of the others."""
-    if not isinstance(at, Mapping) or any(np.ndim(value) for value in at.values()):
+    if not isinstance(at, Mapping) or any(np.asarray(value).ndim for value in at.values()):
         raise OptionError(f"{option('at')} takes one value for each of the other predictors.")
     design = model.design
     predictors = Predictors(design)

@@ -283,11 +283,12 @@ class Predictor:
         mean = self.link.mean(eta)
         if not self.interval:
             return mean[None], overflowed
-        ends = np.where(np.isinf(eta), np.nan, eta) + np.outer([-1, 1], self._margin(block))
+        ends = np.where(np.isinf(eta), np.nan, eta) + np.outer([-1, 1], self.margin(block))
         ends = self.link.observed(ends) if self.interval == "prediction" else self.link.mean(ends)
         return np.vstack([mean, np.minimum(*ends), np.maximum(*ends)]), overflowed
 
-    def _margin(self, block: Block) -> Array:
+    def margin(self, block: Block) -> Array:
+        """How far each row's interval reaches on either side of its linear predictor."""
         assert self.solution.whitener
         directions = self.solution.whitener(block).T
         noise = None  # over σ²

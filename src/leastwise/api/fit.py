@@ -21,6 +21,8 @@ from ..analyses.effects.slopes import average_slopes
 from ..analyses.effects.table import Estimates
 from ..analyses.effects.treatment import Effects, treatment_effects
 from ..analyses.hypotheses import JointTest, joint_test
+from ..analyses.inverse import Inverse, invert
+from ..analyses.monitoring import Monitoring, monitor
 from ..analyses.prediction import (
     Attempts,
     Interval,
@@ -535,6 +537,62 @@ class Fit(Result):
         predictions = predict(model, rows, kind or "", level, back_transform, on)
         self._warn_of(predictions)
         return predictions
+
+    def inverse(
+        self,
+        y: float | Sequence[float],
+        of: str | None = None,
+        *,
+        at: Mapping[str, Scalar] | None = None,
+        kind: str | None = None,
+        level: float | None = None,
+        weights: float | None = None,
+        back_transform: str | None = None,
+        random: bool = True,
+    ) -> Inverse:
+        """Find the value of a predictor that gives a response, as from a calibration curve, with an interval.
+
+        Args:
+            y: The response. Several values are replicates of one sample, and give one answer.
+            of: The predictor to solve for; by default, the one that `at` leaves open.
+            at: A value for each of the other predictors.
+            kind: "prediction" if `y` was measured, or "confidence" if it is the mean response, as for an ED50. The
+                first is the default where the fit has prediction intervals.
+            level: The interval's coverage; by default, the fit's.
+            weights: The weight of one reading. A fit's own expression of x or y, such as "1 / x^2", needs none.
+            back_transform: "median" takes `y` in the units of a response whose logarithm was fitted.
+            random: As in `predict`.
+
+        Returns:
+            The `estimate`, with `ci_low` and `ci_high`.
+
+        Examples:
+            >>> found = lw.fit("mpg ~ wt", "examples/mtcars.csv").inverse(y=25)
+            >>> round(found.estimate, 2), round(found.ci_low, 2), round(found.ci_high, 2)
+            (2.3, 1.03, 3.48)
+        """
+        return _issued(invert(self._with_random(random)._model, y, of, at, kind, level, weights, back_transform))
+
+    def monitor(
+        self, new: NewData, y: ColumnLike | None = None, *, weights: ColumnOption = None, random: bool = True
+    ) -> Monitoring:
+        """Test whether new rows are like the training rows, and whether the model still predicts them.
+
+        Args:
+            new: The rows. Without the response, only their predictors are judged.
+            y: The response, when `new` is X.
+            weights: The rows' weights, if they lack the fit's column of them.
+            random: As in `predict`.
+
+        Returns:
+            A finding with a verdict for each check, and the worst `verdict`.
+
+        Examples:
+            >>> fit = lw.fit("unemp ~ consumption", "examples/us_macro.csv", subset="row() <= 100")
+            >>> fit.monitor("examples/us_macro.csv").drift.drifted
+            ['consumption']
+        """
+        return _issued(monitor(self._with_random(random)._model, new, y, weights))
 
     def score(
         self,

@@ -4,6 +4,7 @@ import os
 
 from ..analyses.classify.training import CLASSIFIER
 from ..estimators.absorbed import Absorbed
+from ..estimators.bounded import Bounded
 from ..estimators.glm.estimator import GeneralisedLinear
 from ..estimators.glm.multinomial import Multinomial
 from ..estimators.gls.estimator import GeneralisedLeastSquares
@@ -25,6 +26,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     for kind in (
         LeastSquares,
         Penalised,
+        Bounded,
         TwoStage,
         Liml,
         Absorbed,

@@ -18,6 +18,7 @@ from ..estimators.choice import (
     estimator_for,
     estimator_of,
     for_survey,
+    with_bounds,
     with_covariance_structure,
 )
 from ..inference.abilities import Ability
@@ -25,7 +26,7 @@ from ..inference.covariance import Lags
 from ..model.assembly import covariance_for, fit_model
 from ..numerics.small_problem import solve_small
 from ..numerics.types import Array
-from ..solvers.penalties import Firth, Penalty
+from ..solvers.penalties import Bounds, Firth, Penalty
 from ..solvers.robust.losses import LossOption
 from .fit import Fit
 from .small_fit import SmallFit
@@ -53,6 +54,7 @@ def fit(
     method: str | None = None,
     loss: LossOption = None,
     penalty: Penalty | Firth | None = None,
+    bounds: Bounds | None = None,
     solver: SolverOption = None,
     reml: bool = True,
     level: float = 0.95,
@@ -97,6 +99,8 @@ def fit(
         loss: What to minimise in place of squared error: `lw.Quantile(q)`, "absolute" for the median, or
             `lw.Huber(k)`, which resists outliers.
         penalty: An `lw.Ridge`, `lw.Lasso`, `lw.ElasticNet` or `lw.GaussianPrior`; or with a `family`, `lw.Firth()`.
+        bounds: The least and the greatest value of some coefficients or terms, as in {"price": (None, 0)}. Where one
+            binds, there are no standard errors.
         solver: "direct", "gd", "sgd", "adagrad", "newton" or "cd", or one with options, such as `lw.SGD(seed=1)`.
             The default is "direct", or "cd" under an L1 penalty.
         reml: With random effects, `correlation` or `variance_by`, False estimates the variances by maximum
@@ -118,6 +122,8 @@ def fit(
     """
     require_number("level", level, 0, 1, ends="()")
     estimator = estimator_of(penalty, solver, loss, family, link)
+    if bounds is not None:
+        estimator = with_bounds(estimator, bounds)
     options, arrays = row_options(
         weights=weights,
         sampling=sampling,

@@ -24,7 +24,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> None:
-    """Exit with 0 for a result, 2 for bad input, 3 for a solver that did not converge and 130 when interrupted."""
+    """Exit with 0 for a result, 2 for bad input, 3 for no convergence, 4 for an alarm and 130 when interrupted."""
     try:
         from .app import build_app
 

@@ -25,6 +25,8 @@ COMMANDS = {
     "predict": "saved",
     "score": "saved",
     "pool": "saved",
+    "inverse": "saved",
+    "monitor": "saved",
     "show": "saved",
 }
 

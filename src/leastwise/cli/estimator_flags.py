@@ -67,6 +67,21 @@ def shape_options(standardize: bool, penalty_factors: list[str] | None, positive
     return {"standardize": standardize, "penalty_factor": factors or None, "positive": positive}
 
 
+BoundsFlag = Annotated[list[str] | None, flag("TERM=LOW,HIGH", "Bound a coefficient, as in price=,0. Repeatable.")]
+
+
+def parse_bounds(texts: list[str] | None) -> dict[str, tuple[float | None, float | None]] | None:
+    """The value of `bounds=` that the texts of --bounds stand for."""
+    bounds = {}
+    for text in texts or ():
+        term, _, pair = map(str.strip, text.rpartition("="))
+        if not term or term in bounds or pair.count(",") != 1:
+            raise OptionError(f"--bounds takes each term once, as in price=-2,0 or price=,0; not {text!r}.")
+        low, high = (parse_number("--bounds", end) if end.strip() else None for end in pair.split(","))
+        bounds[term] = low, high
+    return bounds or None
+
+
 @dataclass(frozen=True)
 class SolverFlags:
     solver: Annotated[str | None, flag("NAME", "direct, gd, sgd, adagrad, newton or cd.")] = None

@@ -11,7 +11,7 @@ import leastwise as lw
 
 from ..core.errors import OptionError
 from . import flags
-from .estimator_flags import LossFlag, PenaltyFlags, SolverFlags, parse_losses
+from .estimator_flags import BoundsFlag, LossFlag, PenaltyFlags, SolverFlags, parse_bounds, parse_losses
 from .flags import (
     FitFlags,
     ReadingFlags,
@@ -61,6 +61,7 @@ def fit(
     solving: SolverFlags,
     reading: ReadingFlags,
     loss: LossFlag = None,
+    bounds: BoundsFlag = None,
     as_json: flags.Json = False,
     output: Annotated[str | None, flag("FILE", _OUTPUT)] = None,
     save: flags.Save = None,
@@ -94,6 +95,7 @@ def fit(
         for_one_fit = {
             "A penalty": penalising != PenaltyFlags() or fitting.firth,
             "--solver": solver,
+            "--bounds": bounds,
             "--save": save,
             "--report": report,
             "--plot-kind": plot_kind != "fit",
@@ -121,7 +123,7 @@ def fit(
         raise OptionError("--output - prints only the coefficients. Name a file to see the other tables too.")
     if output and not is_document(output):
         check_outputs(many, output, as_json)
-    model = lw.fit(formula, reading.file(data), loss=losses[0], solver=solver, **options)
+    model = lw.fit(formula, reading.file(data), loss=losses[0], bounds=parse_bounds(bounds), solver=solver, **options)
 
     record = model.to_dict()
     if standardized:

@@ -1,13 +1,13 @@
-"""The commands that take a saved model: `predict`, `score`, `pool` and `show`."""
+"""The commands that take a saved model: `predict`, `score`, `inverse`, `monitor`, `pool` and `show`."""
 
 import sys
 from typing import IO, TYPE_CHECKING, Annotated, cast
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import leastwise as lw
 
-from ..core.errors import Unsupported, require_choice
+from ..core.errors import OptionError, Unsupported, require_choice
 from . import flags
 from .flags import (
     ReadingFlags,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _JSON = "Write JSON Lines. If DATA is - and holds JSON Lines too, each line is answered as it comes."
 _KEEP_GOING = "Go on past a row that cannot be predicted, and add a column of reasons."
+_Random = Annotated[bool, Option("--random/--no-random", help="Whether to add each level's random effects.")]
 
 
 @command(
@@ -39,7 +40,7 @@ def predict(
     on: flags.On = "response",
     back_transform: flags.BackTransform = None,
     unseen: flags.Unseen = "error",
-    random: Annotated[bool, Option("--random/--no-random", help="Whether to add each level's random effects.")] = True,
+    random: _Random = True,
     keep: Annotated[list[str] | None, flag("COLUMN", "Copy this column to the output. Repeatable.")] = None,
     keep_going: Annotated[bool, Option("--keep-going", help=_KEEP_GOING)] = False,
     as_json: Annotated[bool, Option("--json", help=_JSON)] = False,
@@ -129,6 +130,61 @@ def pool(
 ) -> None:
     """Combine saved fits of imputed data. For one long file, use fit --by COLUMN --pool."""
     show_result(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), as_json)
+
+
+@command("curve.json --y 25", "curve.json --y 24.1,25.3,25.9 --json")
+def inverse(
+    model: flags.Model,
+    y: Annotated[str, flag("Y,...", "The response. Several values are replicates of one sample.", "--y")],
+    of: Annotated[str | None, flag("PREDICTOR", "What to solve for (default: the one that --at leaves open).")] = None,
+    at: Annotated[list[str] | None, flag("NAME=VALUE", "The value of another predictor. Repeatable.")] = None,
+    kind: Annotated[str | None, flag("KIND", "prediction, or confidence if Y is the mean response.")] = None,
+    level: Annotated[float | None, flag("P", "Level of the interval (default: the model's).")] = None,
+    weights: Annotated[float | None, flag("X", "The weight of one reading, for a weighted model.")] = None,
+    back_transform: flags.BackTransform = None,
+    random: _Random = True,
+    as_json: flags.Json = False,
+) -> None:
+    """Find the x that gives a y, with an interval."""
+    pairs = [text.partition("=") for text in at or ()]
+    if not all(equals for _, equals, _ in pairs):
+        raise OptionError("--at takes NAME=VALUE, as in --at age=30.")
+    found = _loaded_fit(model, "inverse").inverse(
+        flags.parse_numbers("--y", y),
+        of,
+        at={name.strip(): value for name, _, value in pairs},
+        kind=kind,
+        level=level,
+        weights=weights,
+        back_transform=back_transform,
+        random=random,
+    )
+    show_result(found, as_json)
+
+
+@command("model.json examples/diabetes.csv", "model.json examples/diabetes.csv --fail-on caution --json")
+def monitor(
+    model: flags.Model,
+    data: flags.Data,
+    reading: ReadingFlags,
+    weights: Annotated[str | None, flag("COLUMN", "Weights for these rows, if not the model's own column.")] = None,
+    fail_on: Annotated[str, flag("VERDICT", "Exit with 4 from this verdict on: fail (default) or caution.")] = "fail",
+    random: _Random = True,
+    as_json: flags.Json = False,
+) -> None:
+    """Test whether a saved model still fits new rows."""
+    require_choice("--fail-on", fail_on, ["fail", "caution"])
+    found = _loaded_fit(model, "monitor").monitor(reading.file(data), weights=weights, random=random)
+    show_result(found, as_json)
+    if found.verdict in ("fail", fail_on):
+        raise Exit(4)
+
+
+def _loaded_fit(path: str, name: str) -> "lw.Fit":
+    loaded = lw.load(path)
+    if not isinstance(loaded, lw.Fit):
+        raise Unsupported(f"leastwise {name}", "a classifier", "Save a model with leastwise fit and --family.")
+    return loaded
 
 
 @command("model.json", "model.json --json")

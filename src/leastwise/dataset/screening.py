@@ -50,13 +50,19 @@ class Screened:
 
 def screen(reader: Reader, screened: Screened) -> Screened:
     """Set aside all further rows that the reader would refuse or drop. It has to skip unseen levels."""
-    _missing_and_infinite(reader, screened)
-    _refused(reader, screened, 0, screened.whole.size)
+    screen_values(reader, screened)
     frame = reader.frame(screened.batch)
     dropped = ~screened.is_aside
     dropped[slice(None) if frame.kept is None else frame.kept] = False
     if dropped.any():
         _unseen_levels(reader, screened, dropped)
+    return screened
+
+
+def screen_values(reader: Reader, screened: Screened) -> Screened:
+    """Set aside the rows that lack a value, or have one that cannot be used."""
+    _missing_and_infinite(reader, screened)
+    _refused(reader, screened, 0, screened.whole.size)
     return screened
 
 

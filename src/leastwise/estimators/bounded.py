@@ -36,11 +36,9 @@ from ..numerics.double import dot, plus, widen
 from ..numerics.moments import Moments
 from ..numerics.types import Array
 from ..solvers.coordinate_descent import CoordinateDescent
-from ..solvers.penalties import PENALTY, ElasticNet, is_smooth, penalty_heading
+from ..solvers.penalties import PENALTY, Bounds, ElasticNet, is_smooth, penalty_heading
 from .least_squares import LeastSquares
 from .penalised import Penalised
-
-Bounds = Mapping[str, tuple[float | None, float | None]]  # by coefficient or term: the least and the greatest value
 
 _WHILE_NONE_BINDS = frozenset(
     {Ability.CONFIDENCE_INTERVAL, Ability.PREDICTION_INTERVAL, Ability.TESTS, Ability.SCORES, Ability.LEVERAGE}
@@ -51,11 +49,6 @@ _FIX_THEM = "If you know such a coefficient beforehand, put its term in offset()
 @dataclass(frozen=True)
 class BoundedState(State):
     binding: tuple[str, ...]  # the coefficients that their bounds hold
-
-    def refusal(self, ability: Ability) -> Unsupported | None:
-        if self.binding and ability in _WHILE_NONE_BINDS:
-            return Unsupported(ability.value, f"a bound that binds, as on {listed(self.binding)}", _FIX_THEM)
-        return None
 
 
 class _ClassicalUnlessBound(Classical):
@@ -90,6 +83,11 @@ class Bounded(Estimator):
     @property
     def remedies(self) -> dict[Ability, str]:
         return dict.fromkeys(Ability, f"Fit without {option('bounds')}{' or a penalty' if self.penalty else ''}.")
+
+    def shortfall(self, solution: Solution, ability: Ability) -> Unsupported | None:
+        if ability in _WHILE_NONE_BINDS and (binding := _binding(solution)):
+            return Unsupported(ability.value, f"a bound that binds, as on {listed(binding)}", _FIX_THEM)
+        return None
 
     @property
     def default_covariance(self) -> Covariance:

@@ -7,12 +7,13 @@ from ..core.errors import OptionError, Unsupported, require_choice
 from ..core.front import option, options, spelt
 from ..dataset.options import RowOptions
 from ..formula.terms import Formula, SpecialTerm
+from ..inference.abilities import Ability
 from ..model.estimator import Estimator
 from ..solvers.by_name import SOLVERS
 from ..solvers.coordinate_descent import CoordinateDescent
 from ..solvers.driver import Solver
 from ..solvers.gradient_methods import Newton
-from ..solvers.penalties import ElasticNet, Firth, GaussianPrior, Penalty, is_smooth
+from ..solvers.penalties import Bounds, ElasticNet, Firth, GaussianPrior, Penalty, is_smooth
 from ..solvers.robust.losses import Huber, LossOption, Quantile, chosen_loss
 from .absorbed import Absorbed
 from .least_squares import LeastSquares
@@ -91,6 +92,21 @@ def choose_estimator(penalty: Penalty | None = None, solver: SolverOption = None
         remedy = f"Use {options(solver='cd')}; gd, sgd and adagrad can too."
         raise Unsupported(f"The {name} solver", "a penalty that has an L1 part or a bound", remedy)
     return Penalised(penalty, chosen) if penalty else LeastSquares(chosen)
+
+
+def with_bounds(chosen: Estimator, bounds: Bounds) -> Estimator:
+    """Least squares or an elastic net, with bounds on some coefficients."""
+    from .bounded import Bounded
+
+    penalty = chosen.arguments().get("penalty")
+    if isinstance(penalty, GaussianPrior):
+        raise Unsupported(option("bounds"), "a Gaussian prior", "Use a ridge penalty.")
+    if not chosen.can(Ability.SQUARED_ERROR):
+        raise Unsupported(option("bounds"), chosen.title, "They are for squared error.")
+    if chosen != choose_estimator(penalty):
+        raise Unsupported(option("bounds"), option("solver"), "They are met exactly: leave it out.")
+    bounded = Bounded(bounds, penalty)
+    return bounded if bounded.bounds else chosen
 
 
 def with_covariance_structure(chosen: Estimator, correlation: str | None, rows: RowOptions, reml: bool) -> Estimator:

@@ -101,6 +101,10 @@ class Estimator(ABC):
         """Why it lacks an ability; None if it has it."""
         return None if self.can(ability) else Unsupported(ability.value, self.title, self.remedies.get(ability, ""))
 
+    def shortfall(self, solution: Solution, ability: Ability) -> Unsupported | None:
+        """Why one of its solutions lacks an ability that it claims; None if it does not."""
+        return None
+
     def require(self, ability: Ability) -> None:
         if refusal := self.refusal(ability):
             raise refusal
@@ -245,6 +249,7 @@ class Wrapper(Estimator):
     safe_covariance = _of_inner("safe_covariance")
     takes_events = _of_inner("takes_events")
     makes_many_passes = _of_inner("makes_many_passes")
+    shortfall = _of_inner("shortfall")
     solve = _of_inner("solve")
     restricted_fits = _of_inner("restricted_fits")
     criterion = _of_inner("criterion")

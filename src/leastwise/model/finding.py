@@ -76,6 +76,10 @@ LEVELS = {
     "calibration": 0.005,
     "zeros": 0.005,
     "effects": 0.015,  # of a mixed model
+    "drift": 0.02,  # these four are for monitoring, where "rows" and "errors" each have two checks
+    "rows": 0.01,
+    "bias": 0.015,
+    "errors": 0.01,
 }
 
 

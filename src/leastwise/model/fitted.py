@@ -117,7 +117,7 @@ class FittedModel:
 
     def refusal(self, ability: Ability) -> Unsupported | None:
         """Why this fit lacks an ability: its estimator has not claimed it, or this solution falls short."""
-        if refusal := self.estimator.refusal(ability):
+        if refusal := self.estimator.refusal(ability) or self.estimator.shortfall(self.solution, ability):
             return refusal
         solution = self.solution
         if solution.diverged and ability in _NEED_ESTIMATES:

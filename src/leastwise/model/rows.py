@@ -7,7 +7,6 @@ from typing import TypeVar, cast
 import numpy as np
 
 from ..core.errors import DataError, require_choice
-from ..core.front import spelt
 from ..data.opening import ColumnLike, is_record
 from ..dataset.dataset import Dataset
 from ..dataset.first_design import new_dataset
@@ -120,24 +119,7 @@ def rows_to_predict(
     table = _one_row(model, cast("Mapping[str, object]", new)) if is_record(new) else new
     rows = read_as_fitted(model, open_new_rows(model.design.of_columns, table, options, arrays), unseen)
     rows.source.require_order()
-    if model.design.formula.random:
-        _require_groupings(rows)
     return rows.with_reader(replace(rows.reader, skip_unseen=True)) if lenient else rows
-
-
-def _require_groupings(rows: Dataset) -> None:
-    """Rows that name no level may be meant for a new one, so the error says how to ask for that."""
-    formula = rows.design.formula
-    fixed = replace(formula, by_level=False).predictors
-    try:
-        for name in formula.predictors:
-            if name not in fixed and rows.source.names:
-                rows.source.resolve(name)
-    except DataError as error:
-        if not error.finding:
-            raise
-        advice = f"To predict for a new level, or for the population, use {spelt('random=False', '--no-random')}."
-        raise DataError.of(error.finding, "", f"{error.advice} {advice}") from None
 
 
 def _one_row(model: FittedModel, record: Mapping[str, object]) -> NewData:

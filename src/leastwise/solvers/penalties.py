@@ -8,6 +8,7 @@ from ..core.notation import number
 from ..core.schema import public_options
 
 Factors = Mapping[str, float] | Sequence[float] | None
+Bounds = Mapping[str, tuple[float | None, float | None]]  # by coefficient or term: the least and the greatest value
 
 
 @dataclass(frozen=True)

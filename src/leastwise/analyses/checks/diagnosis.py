@@ -462,6 +462,9 @@ def _solved_directly(model: FittedModel, data: NewData | None) -> tuple[FittedMo
     if not estimator.can(Ability.UPDATE):
         sample = estimator.sample(training_rows(model, data))
     refit = fit_model(estimator, sample)
+    if model.statistics.get("binding"):
+        without = "bounds and the penalty" if solution.penalty else "bounds"
+        return refit, (Note("unbounded", f"This describes the same terms fitted without the {without}.", warn=True),)
     if solution.penalty is None and solution.convergence.converged:
         return (replace(refit, vcov=model.vcov) if model.vcov.errors.robust else refit), ()
     message = "This describes the same terms fitted without the"

@@ -29,7 +29,7 @@ class Monitoring(Result):
         n: How many new rows the model can predict.
         missing_values: Whether more rows lack a usable value than in training. It adds `share` and `reasons`.
         new_levels: Whether rows have levels that the model has not seen. It adds `share` and `reasons`.
-        drift: Whether a column's mean or spread has moved. It adds the `drifted` ones, and the numbers of all `columns`.
+        drift: Whether a column's mean or spread has moved. It adds those that `drifted`, and all `columns`.
         bias: Whether predictions are too high or too low. Its statistic is the mean of observed less predicted.
         error_size: Whether the errors have grown. Its statistic is their mean square, or deviance, over that expected.
         coverage: Whether 95% prediction intervals hold too few responses. Its statistic is the share that they hold.
@@ -57,7 +57,10 @@ class Monitoring(Result):
         return f"Monitoring of {counted(self.n, 'new row')}"
 
     def _columns(self) -> Columns:
-        return {"check": list(self._findings()), **columns_of(list(self), "test", "statistic", "p", "verdict", "advice")}
+        return {
+            "check": list(self._findings()),
+            **columns_of(list(self), "test", "statistic", "p", "verdict", "advice"),
+        }
 
     def _parts(self) -> list[Part]:
         def entry(name: str, found: Finding) -> Verdict:

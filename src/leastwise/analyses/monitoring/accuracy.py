@@ -39,7 +39,7 @@ class _ErrorSums(NamedTuple):
     groups: tuple[Array, ...]  # by grouping: Σw and Σwe in each bucket
 
     def merge(self, other: "_ErrorSums") -> "_ErrorSums":
-        return self._make(map(merge, self, other))
+        return _ErrorSums(*map(merge, self, other))
 
 
 def judge_accuracy(model: FittedModel, rows: Dataset | None, why_not: str) -> dict[str, Finding]:
@@ -149,18 +149,24 @@ def _bias(model: FittedModel, sums: _ErrorSums, grouped: list[tuple[Grouping, Ar
         p = max(p, float(np.nan_to_num(t_two_sided((bias - usual) / error, df), nan=1.0)))
 
     # An exact fit has errors of rounding alone. A rare event or a small count can be far off within one SD.
-    effect = abs(bias - usual) / (np.sqrt(np.fmax(variance, squares - bias**2)) + 1e-9 * abs(profile.limits[:, -1]).max())
+    effect = abs(bias - usual) / (
+        np.sqrt(np.fmax(variance, squares - bias**2)) + 1e-9 * abs(profile.limits[:, -1]).max()
+    )
     if distribution := model.distribution:
-        effect = max(effect, 2 * abs(bias) / (min(predicted, 1 - predicted) if distribution.is_share else abs(predicted)))
+        effect = max(
+            effect, 2 * abs(bias) / (min(predicted, 1 - predicted) if distribution.is_share else abs(predicted))
+        )
     verdict = weigh("bias", p, effect, 0.2, 0.5)
-    means = f"{model.design.response} averages {number(predicted + bias, 4)}, against a predicted {number(predicted, 4)}."
+    means = (
+        f"{model.design.response} averages {number(predicted + bias, 4)}, against a predicted {number(predicted, 4)}."
+    )
     outcome = f"Predictions are too {'low' if bias > usual else 'high'}."
     summary = f"{all_clear('bias', p, effect < 0.2) if verdict == 'ok' else outcome} {means}"
     return Finding(_TESTS["bias"], verdict, summary, float(bias), p, remedy=None if verdict == "ok" else _REFIT)
 
 
 def _error_size(model: FittedModel, sums: _ErrorSums, size: float, df: float) -> Finding:
-    """A test of the logarithm of the mean loss, whose variance comes from the losses' own if that exceeds a normal's."""
+    """A test of the logarithm of the mean loss, which takes the losses' tails to be no lighter than a normal's."""
     goodness = model.solution.goodness
     count, total, squares = sums.losses
     if model.design.formula.random:

@@ -33,15 +33,15 @@ _REFIT = "fit the model again on recent rows."
 class _ColumnSums(NamedTuple):
     """Sums over some new rows. Their columns are the model's, and then an indicator of each reference level."""
 
+    limits: Array  # as in a profile
     n: int
     weight: float
     squared_weight: float
     deviations: Array  # from the training means: their sums, and those of their squares
     groups: tuple[tuple[Array, Array, float], ...]  # by grouping: weights by bucket, squares within groups, their df
-    limits: Array  # as in a profile
 
     def merge(self, other: "_ColumnSums") -> "_ColumnSums":
-        return self._make([*merge(self[:-1], other[:-1]), np.minimum(self.limits, other.limits)])
+        return _ColumnSums(np.minimum(self.limits, other.limits), *map(merge, self[1:], other[1:]))
 
 
 @dataclass(frozen=True)
@@ -158,8 +158,9 @@ class Inputs:
         p_spread = _p_of_shares(n, old_squares / reach, m, new_squares / reach)
 
         # An indicator's spread only repeats its mean, and makes much of a small change in a rare one.
-        has_spread = ~(variance > (1 - 1e-9) * np.prod(sums.limits + [-old_mean - shift, old_mean + shift], axis=0))
-        has_spread |= sums.limits.sum(axis=0) == 0
+        mean = old_mean + shift
+        low, high = sums.limits[0], -sums.limits[1]
+        has_spread = (low == high) | (variance < (1 - 1e-9) * (mean - low) * (high - mean))
         levels = _level_columns(design)
         has_spread[levels] = False
         tests = len(shift) + np.count_nonzero(has_spread)
@@ -177,7 +178,7 @@ class Inputs:
             of_spread = weigh("drift", p_spread[j], max(ratios[j], 1 / ratios[j]), 1.5, 2)
             verdict = "fail" if of_spread == "fail" else of_mean if of_mean != "ok" else of_spread
             p = min(p_mean[j], p_spread[j])
-            means = {"training_mean": old_mean[j], "mean": old_mean[j] + shift[j]}
+            means = {"training_mean": old_mean[j], "mean": mean[j]}
             columns[names[j]] = {**means, "shift": sizes[j], "sd_ratio": ratios[j], "p": p, "verdict": verdict}
             flagged.setdefault(verdict, []).append(names[j])
             if verdict != "ok":
@@ -247,7 +248,9 @@ def _training_columns(model: FittedModel) -> tuple[Array, Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _column_sums(block: Block, own: Block, references: list[slice], centre: Array, grouped: list[Grouping]) -> _ColumnSums:
+def _column_sums(
+    block: Block, own: Block, references: list[slice], centre: Array, grouped: list[Grouping]
+) -> _ColumnSums:
     """`own` has the block's predictors, and any response."""
     matrix = own.predictors
     if references:
@@ -263,12 +266,12 @@ def _column_sums(block: Block, own: Block, references: list[slice], centre: Arra
         within = [mass @ (x - (np.bincount(codes, mass * x) / weights)[codes]) ** 2 for x in matrix.T]
         df = profile.weight - float((np.bincount(codes, squared) / weights).sum())
         groups.append((grouping.sums(block, mass)[0], np.array(within), df))
-    return _ColumnSums(profile.n, profile.weight, squared.sum(), deviations, tuple(groups), profile.limits[:, :-1])
+    return _ColumnSums(profile.limits[:, :-1], profile.n, profile.weight, squared.sum(), deviations, tuple(groups))
 
 
 @np.errstate(all="ignore")
 def _p_of_means(n: Array, old: Array, m: Array, new: Array, variance: Array, below: Array, above: Array) -> Array:
-    """Bound the chance that a random split into n and m rows gives means as far from the overall one as `old` and `new`.
+    """Bound the chance that a random split into n and m rows moves their means as far as `old` and `new`.
 
     All rows have this variance, and reach so far below and above their mean. The worst case has only two values
     (Hoeffding, 1963, theorem 3). The count of the smaller sample is corrected for drawing without replacement.

@@ -387,7 +387,7 @@ def _option_arguments(model: FittedModel) -> dict[str, str]:
     if errors.lags is not None:
         arguments["lags"] = repr(errors.lags_option)
     for name, value in model.estimator.arguments().items():
-        arguments[name] = repr(value) if isinstance(value, bool | str) else f"lw.{value!r}"
+        arguments[name] = repr(value) if isinstance(value, bool | str | dict) else f"lw.{value!r}"
     if model.level != 0.95:
         arguments["level"] = str(model.level)
     return arguments
