@@ -21,14 +21,15 @@ from .fast_csv import parse_quickly
 from .file import DataFile
 from .table import Ending, Grid, Piece, Pieces, Plan, Row, filled, is_number
 
-FIRST_CHUNK = 1 << 16  # characters
+FIRST_CHUNK = 1 << 16  # bytes
 CHUNK = 1 << 22
 
 
 @dataclass(frozen=True)
 class Chunk:
-    text: str  # whole rows
+    data: bytes  # whole rows, from `DataFile.open_lines`
     first_line: int
+    newlines: int
     done: float  # the share of the file read so far
     unclosed: int | None  # the line of a quote that does not close
 
@@ -38,10 +39,13 @@ class DelimitedTable(Grid):
         super().__init__(file)
         with file.open_text() as (text, _):
             top = text.read(FIRST_CHUNK) + text.readline()
+            ends_by_newline = text.newlines in ("\n", "\r\n")
         header = find_header(top, self.dialects(), file.wanted, list(file.options.names))
         if header is None:
             raise file.empty()
         self._dialect = header.dialect
+        # Reading bytes does not drop a byte order mark, so there has to be a line above the rows to take it.
+        self._undecoded = file.is_utf8 and ends_by_newline and file.options.skip + header.lines > 0
         self.start = file.options.skip + header.lines + 1
         self.delimiter = header.dialect.delimiter
         cells = header.cells[1:] if header.is_comment else header.cells
@@ -87,26 +91,31 @@ class DelimitedTable(Grid):
 
     def _chunks(self) -> Iterator[Chunk]:
         quotes = Quotes(self.delimiter)
-        with self.file.open_text() as (stream, done):
+        decoded = self.file.decoded
+        with self.file.open_lines(self._undecoded) as (read, done):
             for _ in range(self.start - self.file.options.skip - 1):
-                stream.readline()
+                read(0)
             line = self.start
             size = FIRST_CHUNK
-            while (self.stop is None or line < self.stop) and (text := stream.read(size)):
-                text = self._dialect.normalised(text + stream.readline())
-                if self.stop is not None and line + _count_lines(text) >= self.stop:
-                    text = "".join(islice(io.StringIO(text), self.stop - line))
-                text, quote = quotes.complete(text, stream)
-                unclosed = None if quote is None else line + text.count("\n", 0, quote)
-                yield Chunk(text, line, done(), unclosed)
-                line += _count_lines(text)
+            while (self.stop is None or line < self.stop) and (data := read(size)):
+                if self.stop is not None and line + _count_lines(data) >= self.stop:
+                    data = b"".join(islice(io.BytesIO(data), self.stop - line))
+                unclosed = None
+                if self._dialect.runs or not quotes.come_in_pairs(data):
+                    text, quote = quotes.complete(self._dialect.normalised(decoded(data)), lambda: decoded(read(0)))
+                    unclosed = None if quote is None else line + text.count("\n", 0, quote)
+                    data = text.encode()
+                chunk = Chunk(data, line, _count_lines(data), done(), unclosed)
+                yield chunk
+                line += chunk.newlines
                 size = CHUNK
 
     def _rows_of(self, chunk: Chunk) -> Iterator[Row]:
         """A chunk's rows, each as long as the header."""
         if chunk.unclosed is not None:
             raise self._unclosed_quote(chunk.unclosed)
-        for row in self._split(io.StringIO(self._dialect.normalised(chunk.text)), chunk.first_line):
+        text = self._dialect.normalised(self.file.decoded(chunk.data))
+        for row in self._split(io.StringIO(text), chunk.first_line):
             yield row if len(row.cells) == len(self.names) else self._fitted_to_header(row)
 
     def _fitted_to_header(self, row: Row) -> Row:
@@ -147,7 +156,9 @@ class DelimitedTable(Grid):
     def _parse(self, chunk: Chunk, plan: Plan) -> Piece:
         # Small files are spared the import of Arrow.
         if chunk.first_line > self.start and chunk.unclosed is None and not self.file.options.strip_flags:
-            parsed = parse_quickly(chunk.text, self._dialect, self.names, plan)
+            if np.frombuffer(chunk.data, np.uint8).max(initial=0) > 127:
+                self.file.decoded(chunk.data)  # neither parser checks the encoding
+            parsed = parse_quickly(chunk.data, chunk.newlines, self.delimiter, self.names, plan)
             if parsed is not None:
                 size = len(next(iter(parsed.values())))
                 return Piece(parsed, size, chunk.done, row=partial(self._row_at, chunk, size))
@@ -155,10 +166,10 @@ class DelimitedTable(Grid):
 
     def _row_at(self, chunk: Chunk, size: int, i: int) -> Row:
         """The search for totals asks for the last rows on every pass, so those above are not parsed if possible."""
-        text = chunk.text.rstrip("\n")
-        if _count_lines(text) + 1 != size:  # some lines are empty, or some rows span several
+        data = chunk.data.rstrip(b"\r\n")
+        if _count_lines(data) + 1 != size:  # some lines are empty, or some rows span several
             return next(islice(self._rows_of(chunk), i, None))
-        line = text.rsplit("\n", size - i)[i - size]
+        line = self.file.decoded(data.rsplit(b"\n", size - i)[i - size])
         return next(self._split(iter([line]), chunk.first_line + i))
 
 
@@ -169,6 +180,6 @@ class SpacedTable(DelimitedTable):
         return [SPACES]
 
 
-def _count_lines(text: str) -> int:
-    # NumPy counts several times as fast as str.count, and lets other threads run meanwhile.
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+def _count_lines(data: bytes) -> int:
+    # NumPy counts several times as fast as bytes.count, and lets other threads run meanwhile.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

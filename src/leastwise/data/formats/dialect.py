@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO
 
 import numpy as np
 
@@ -172,7 +171,7 @@ class Quotes:
 
     def unclosed(self, text: str) -> int | None:
         """The position of the first quote that opens a cell which does not close properly within the text."""
-        if '"' not in text or self._come_in_pairs(text):
+        if self.come_in_pairs(text.encode()):
             return None
         position = 0
         while (position := text.find('"', position)) >= 0:
@@ -187,14 +186,16 @@ class Quotes:
                 return position
         return None
 
-    def _come_in_pairs(self, text: str) -> bool:
+    def come_in_pairs(self, lines: bytes) -> bool:
         """Whether quotes start and end cells in turn, as a CSV writer leaves them. Much faster than the patterns."""
-        characters = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+        if b'"' not in lines:
+            return True
+        characters = np.frombuffer(lines, np.uint8)
         quotes = np.flatnonzero(characters == ord('"'))
         is_edge = np.zeros(256, bool)
-        is_edge[list(f'{self._delimiter}\n"'.encode())] = True  # a doubled quote ends one stretch and starts the next
-        before_opening = characters[quotes[::2] - 1]
-        after_closing = characters[quotes[1::2] + 1]
+        is_edge[list(f'{self._delimiter}\r\n"'.encode())] = True  # a doubled quote ends a stretch and starts the next
+        before_opening = characters.take(quotes[::2] - 1, mode="clip")  # at either end, that is the quote itself
+        after_closing = characters.take(quotes[1::2] + 1, mode="clip")
         return len(quotes) % 2 == 0 and bool(is_edge[before_opening].all() and is_edge[after_closing].all())
 
     def _starts_cell(self, text: str, position: int) -> bool:
@@ -202,13 +203,13 @@ class Quotes:
             position -= 1
         return position == 0 or text[position - 1] in (self._delimiter, "\n")
 
-    def complete(self, text: str, stream: IO[str]) -> tuple[str, int | None]:
-        """Whole lines of text, with more from the stream if they end inside a cell; and any quote left unclosed."""
+    def complete(self, text: str, next_line: Callable[[], str]) -> tuple[str, int | None]:
+        """Whole lines of text, with more of them if they end inside a cell; and any quote left unclosed."""
         parts = []
         while (start := self.unclosed(text)) is not None:
             parts.append(text[:start])
             text = text[start:]
-            rest = "" if re.match(_QUOTED, text) else _lines_to_a_quote(stream)
+            rest = "" if re.match(_QUOTED, text) else _lines_to_a_quote(next_line)
             if not rest or len(text) > LONGEST_LINE:
                 sound = "".join(parts)
                 return sound + text, len(sound)
@@ -216,11 +217,11 @@ class Quotes:
         return "".join([*parts, text]), None
 
 
-def _lines_to_a_quote(stream: IO[str]) -> str:
+def _lines_to_a_quote(next_line: Callable[[], str]) -> str:
     """Up to the next line that could close a cell; nothing if there is none."""
     lines = []
     length = 0
-    while length < LONGEST_LINE and (line := stream.readline()):
+    while length < LONGEST_LINE and (line := next_line()):
         lines.append(line)
         if '"' in line.replace('""', ""):
             return "".join(lines)

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ...numerics.double import multiply, two_sum
+from ...numerics.double import add, multiply, two_sum
 from ...numerics.kernels.buffers import address_of
-from ...numerics.kernels.jit import helper, kernel, python_allowance
+from ...numerics.kernels.jit import bare_kernel, helper, kernel, python_allowance
 from ...numerics.kernels.lanes import byte, peek
 from ..columns import LONG, Array, Column, Labels, is_missing
 from ..convert import from_arrow
 from ..meaning import Date, Meaning, Number
-from .dialect import Dialect
 from .table import Plan, Request, is_empty
 
 if TYPE_CHECKING:
@@ -30,19 +29,21 @@ SKIP = 0
 NUMBER = 1  # with a decimal point; an empty cell and NA are missing
 LABEL = 2
 
-_NEWLINE, _QUOTE, _MINUS, _PLUS, _POINT, _ZERO, _LOWER_E, _UPPER_E, _UPPER_N, _UPPER_A = b'\n"-+.0eENA'
+_NEWLINE, _RETURN, _QUOTE, _MINUS, _PLUS, _POINT, _ZERO, _LOWER_E, _UPPER_E, _UPPER_N, _UPPER_A = b'\n\r"-+.0eENA'
 _LARGEST_EXPONENT = 250
+_EACH_BYTE = 0x0101010101010101
+_TILE = 128  # rows
 
 
-def parse_plain(text: str, delimiter: str, kinds: list[int]) -> list[Column] | None:
+def parse_plain(text: bytes, newlines: int, delimiter: str, kinds: list[int]) -> list[Column] | None:
     """The columns that are not skipped. `kinds` has one entry for each cell of a row."""
-    if delimiter not in ",;\t|":
-        return None
-    characters = np.frombuffer((text if text.endswith("\n") else f"{text}\n").encode(), np.uint8)
-    size = np.count_nonzero(characters == _NEWLINE)
-    numbers = np.empty((kinds.count(NUMBER), size))
-    spans = np.empty((kinds.count(LABEL), size, 2), np.int64)
-    if not _parse_rows(characters, ord(delimiter), np.array(kinds), _powers_of_ten(), numbers, spans):
+    if not text.endswith(b"\n"):
+        return parse_plain(text + b"\n", newlines + 1, delimiter, kinds)
+    characters = np.frombuffer(text, np.uint8)
+    numbers = np.empty((kinds.count(NUMBER), newlines))
+    spans = np.empty((kinds.count(LABEL), newlines, 2), np.int64)
+    work = np.empty((6, _TILE), np.int64)
+    if not _parse_rows(characters, ord(delimiter), np.array(kinds), _powers_of_ten(), work, numbers, spans):
         return None
     by_kind = {NUMBER: iter(numbers), LABEL: (_labels(characters, of_column) for of_column in spans)}
     return [next(by_kind[kind]) for kind in kinds if kind != SKIP]
@@ -55,26 +56,144 @@ def _powers_of_ten() -> Array:
     return np.array([[float(power), float(power - Fraction(float(power)))] for power in powers])
 
 
-@kernel
-def _parse_rows(text: Array, delimiter: int, kinds: Array, powers: Array, numbers: Array, spans: Array) -> bool:
-    """Fill in the numbers, and where each label starts and stops. The text ends with a newline, as every row does."""
-    origin = at = address_of(text)
-    one = powers.ctypes.data + 16 * _LARGEST_EXPONENT
-    for row in range(numbers.shape[1]):
+@bare_kernel
+def _parse_rows(
+    text: Array, delimiter: int, kinds: Array, powers: Array, work: Array, numbers: Array, spans: Array
+) -> bool:
+    """Fill in the numbers, and where each label starts and stops. The text ends with a newline, as every row does.
+
+    Where a cell starts depends on the one before it. So a tile of rows is read column by column, with a cursor in
+    each row, which lets the processor work on many cells at once.
+    """
+    origin = line = address_of(text)
+    end = origin + text.size
+    cursors = work[0]
+    for first in range(0, numbers.shape[1], _TILE):
+        count = min(_TILE, numbers.shape[1] - first)
+        for row in range(count):
+            cursors[row] = line
+            line = _next_line(line, end)
         numbers_read = labels_read = 0
         for column in range(kinds.size):
+            mark = delimiter if column + 1 < kinds.size else _NEWLINE
             if kinds[column] == NUMBER:
-                numbers[numbers_read, row], at, sound = _read_number(at, one)
+                if not _read_numbers(work, end, mark, powers, numbers[numbers_read, first : first + count]):
+                    return False
                 numbers_read += 1
-            else:
-                start, stop, at, sound = _read_label(at, delimiter)
+                continue
+            for row in range(count):
+                start, stop, at, sound = _read_label(cursors[row], delimiter)
+                cursors[row] = _next_cell(at, mark)
+                if not (sound and cursors[row]):
+                    return False
                 if kinds[column] == LABEL:
-                    spans[labels_read, row, 0], spans[labels_read, row, 1] = start - origin, stop - origin
-                    labels_read += 1
-            if not sound or byte(at) != (delimiter if column + 1 < kinds.size else _NEWLINE):
-                return False
-            at += 1
+                    spans[labels_read, first + row, 0] = start - origin
+                    spans[labels_read, first + row, 1] = stop - origin
+            labels_read += kinds[column] == LABEL
     return True
+
+
+@helper
+def _read_numbers(work: Array, end: int, mark: int, powers: Array, values: Array) -> bool:
+    """Read a number at each cursor, and move it on. `work` has the cursors, and room for lengths and four words."""
+    cursors, lengths, words = work[0], work[1], work[2:]
+    one = powers.ctypes.data + 16 * _LARGEST_EXPONENT
+    for row in range(len(values)):
+        for i in range(4):
+            words[i, row] = _word(cursors[row] + 8 * i) if cursors[row] + 32 <= end else np.uint64(0)
+    declined = 0
+    for row in range(len(values)):
+        values[row], lengths[row] = _read_decimal(words, row, mark, powers, False)
+        declined += not lengths[row]
+    for row in range(len(values) if declined > len(values) // 4 else 0):
+        values[row], lengths[row] = _read_decimal(words, row, mark, powers, True)
+    for row in range(len(values)):
+        cursors[row] += lengths[row]
+        if not lengths[row]:
+            values[row], at, sound = _read_number(cursors[row], one)
+            cursors[row] = _next_cell(at, mark)
+            if not (sound and cursors[row]):
+                return False
+    return True
+
+
+@helper
+def _word(at: int) -> np.uint64:
+    """Eight bytes, of which the first is the lowest."""
+    return np.float64(peek(at)).view(np.uint64)
+
+
+@helper
+def _next_line(at: int, end: int) -> int:
+    while at + 8 <= end:
+        others = _word(at) ^ np.uint64(_NEWLINE * _EACH_BYTE)
+        if (others - np.uint64(_EACH_BYTE)) & ~others & np.uint64(128 * _EACH_BYTE):  # some byte is 0
+            break
+        at += 8
+    while byte(at) != _NEWLINE:
+        at += 1
+    return at + 1
+
+
+@helper
+def _next_cell(at: int, mark: int) -> int:
+    """The address after the mark that ends a cell, or 0 if that is not there."""
+    at += byte(at) == _RETURN
+    return at + 1 if byte(at) == mark else 0
+
+
+@helper
+def _leading_digits(word: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The values of the digits with which a word starts, a byte each, and how many bits they take."""
+    word ^= np.uint64(_ZERO * _EACH_BYTE)
+    above_nine = ((word + np.uint64(118 * _EACH_BYTE)) | word) >> np.uint64(7) & np.uint64(_EACH_BYTE)
+    leading = (above_nine - np.uint64(1)) & ~above_nine
+    return word & leading, (leading & np.uint64(_EACH_BYTE)) * np.uint64(_EACH_BYTE) >> np.uint64(53)
+
+
+@helper
+def _eight_digits(word: np.uint64) -> float:
+    """Join neighbours: digits into pairs, pairs into fours, and fours into the number."""
+    word = word * np.uint64(10 << 8 | 1) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
+    word = word * np.uint64(100 << 16 | 1) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
+    return float(np.int64(word * np.uint64(10_000 << 32 | 1) >> np.uint64(32)))
+
+
+@helper
+def _read_decimal(words: Array, row: int, mark: int, powers: Array, long: bool) -> tuple[float, int]:
+    """The double nearest a cell such as -12.345, and the cell's length with its mark; 0 if it is not of that kind.
+
+    The point must be among the first 7 bytes, before up to 7 decimals or, if `long`, 23. No branch depends on the
+    cell, so a loop over rows vectorises.
+    """
+    low_byte, eight, word_bits, in_word = np.uint64(255), np.uint64(8), np.uint64(64), np.uint64(63)
+    head = np.uint64(words[0, row])
+    negative = head & low_byte == np.uint64(_MINUS)
+    used = eight if negative else np.uint64(0)
+    whole, bits = _leading_digits(head >> used)
+    value = _eight_digits(whole << eight << (np.uint64(56) - bits & in_word))
+    used += bits
+    used += eight if head >> (used & in_word) & low_byte == np.uint64(_POINT) else np.uint64(0)
+    sound = (bits > np.uint64(0)) & (used < word_bits)
+    offset = used if sound else eight
+    low = 0.0
+    after = np.uint64(0)
+    going = True
+    for i in range(3 if long else 1):
+        word = np.uint64(words[i, row]) >> offset | np.uint64(words[i + 1, row]) << (word_bits - offset)
+        decimals, bits = _leading_digits(word if going else np.uint64(0))
+        used += bits
+        after = word >> (bits & in_word) & low_byte if going else after
+        going = bits == word_bits
+        if long:
+            power = _LARGEST_EXPONENT - 8 * (i + 1)
+            part, part_low = multiply(_eight_digits(decimals), 0.0, powers[power, 0], powers[power, 1])
+            value, low = add(value, low, part, part_low)
+        else:  # only the quotient is rounded
+            value = (value * 1e8 + _eight_digits(decimals)) / 1e8
+    value, certain = _rounded(value, low)
+    sound &= certain & (after == np.uint64(mark))
+    return -value if negative else value, int(np.int64(used)) // 8 + 1 if sound else 0
 
 
 @helper
@@ -83,7 +202,7 @@ def _read_label(at: int, delimiter: int) -> tuple[int, int, int, bool]:
     quoted = byte(at) == _QUOTE
     start = stop = at + quoted
     end = _QUOTE if quoted else delimiter
-    while byte(stop) != end and byte(stop) != _NEWLINE and byte(stop) != _QUOTE:
+    while byte(stop) != end and byte(stop) != _NEWLINE and byte(stop) != _RETURN and byte(stop) != _QUOTE:
         stop += 1
     return start, stop, stop + quoted, (byte(stop) == _QUOTE) == quoted
 
@@ -91,7 +210,7 @@ def _read_label(at: int, delimiter: int) -> tuple[int, int, int, bool]:
 @helper
 def _read_digits(at: int, digits: np.uint64) -> tuple[np.uint64, int]:
     """Append digits to a whole number, and give the address after them. It stops at a twentieth."""
-    while _ZERO <= byte(at) <= _ZERO + 9 and digits < np.uint64(10**18):
+    while np.uint64(byte(at) - _ZERO) < np.uint64(10) and digits < np.uint64(10**18):
         digits = np.uint64(10) * digits + np.uint64(byte(at) - _ZERO)
         at += 1
     return digits, at
@@ -132,6 +251,12 @@ def _nearest_double(digits: np.uint64, exponent: int, one: int) -> tuple[float, 
     high = np.float64(digits)
     low = np.float64(np.int64(digits - np.uint64(high)))
     high, low = multiply(high, low, peek(one + 16 * exponent), peek(one + 16 * exponent + 8))
+    return _rounded(high, low)
+
+
+@helper
+def _rounded(high: float, low: float) -> tuple[float, bool]:
+    """The double nearest a double-double, and whether it is safely far from a tie."""
     high, low = two_sum(high, low)
     return high, high + low * (1 + 1e-12) == high
 
@@ -182,10 +307,10 @@ Form = Literal["double", "integer", "instant", "text"]
 _KINDS: dict[Form, int] = {"double": NUMBER, "text": LABEL}
 
 
-def parse_quickly(text: str, dialect: Dialect, names: list[str], plan: Plan) -> dict[str, Column] | None:
-    if not plan or len(names) == 1 or _has_spaces_to_skip(text, dialect):
+def parse_quickly(text: bytes, newlines: int, delimiter: str, names: list[str], plan: Plan) -> dict[str, Column] | None:
+    if not plan or len(names) == 1:
         return None
-    columns = _by_kernel(text, dialect.delimiter, names, plan) or _by_arrow(text, dialect.delimiter, names, plan)
+    columns = _by_kernel(text, newlines, delimiter, names, plan) or _by_arrow(text, delimiter, names, plan)
     if columns is None or _may_have_blank_rows(columns):
         return None
     exact = {  # the first rows did not show that these whole numbers can be too long for a double
@@ -198,25 +323,25 @@ def parse_quickly(text: str, dialect: Dialect, names: list[str], plan: Plan) -> 
         for name, (role, meaning) in plan.items()
         if isinstance(meaning, Number) and _may_be_padded(columns[name], meaning.digits, text)
     }
-    return parse_quickly(text, dialect, names, {**plan, **exact, **padded}) if exact or padded else columns
+    return parse_quickly(text, newlines, delimiter, names, {**plan, **exact, **padded}) if exact or padded else columns
 
 
-def _may_be_padded(column: Column, digits: int, text: str) -> bool:
+def _may_be_padded(column: Column, digits: int, text: bytes) -> bool:
     """Whether the least number is short of the usual digits, and the text has it with zeros in their place."""
     if digits < 2 or not isinstance(column, np.ndarray):
         return False
     least = np.fmin.reduce(column)
-    return bool(0 <= least < 10.0 ** (digits - 1)) and f"{int(least):0{digits}}" in text
+    return bool(0 <= least < 10.0 ** (digits - 1)) and f"{int(least):0{digits}}".encode() in text
 
 
 def _has_long(column: Column) -> bool:
     return isinstance(column, np.ndarray) and bool((np.abs(column) >= LONG).any())
 
 
-def _by_kernel(text: str, delimiter: str, names: list[str], plan: Plan) -> dict[str, Column] | None:
+def _by_kernel(text: bytes, newlines: int, delimiter: str, names: list[str], plan: Plan) -> dict[str, Column] | None:
     decimal = _decimal_mark(plan)
     forms = {name: _form(request.meaning, decimal, delimiter) for name, request in plan.items()}
-    if decimal != "." or not _KINDS.keys() >= set(forms.values()):
+    if decimal != "." or delimiter not in ",;\t|" or not _KINDS.keys() >= set(forms.values()):
         return None
     if python_allowance.covers(2e-7 * len(text)):  # a small file is not worth loading Numba for
         return None
@@ -225,12 +350,12 @@ def _by_kernel(text: str, delimiter: str, names: list[str], plan: Plan) -> dict[
     kinds = [SKIP] * len(names)
     for name in plan:
         kinds[positions[name]] = _KINDS[forms[name]]
-    columns = parse_plain(text, delimiter, kinds)
+    columns = parse_plain(text, newlines, delimiter, kinds)
     return None if columns is None else dict(zip(in_order, columns))
 
 
-def _by_arrow(text: str, delimiter: str, names: list[str], plan: Plan) -> dict[str, Column] | None:
-    table = _read(text, delimiter, names, plan)
+def _by_arrow(text: bytes, delimiter: str, names: list[str], plan: Plan) -> dict[str, Column] | None:
+    table = None if _has_spaces_to_skip(text, delimiter) else _read(text.replace(b"\r", b""), delimiter, names, plan)
     if table is None:
         return None
     columns = {name: from_arrow(values, name) for name, values in zip(plan, table.columns)}
@@ -241,16 +366,16 @@ def _by_arrow(text: str, delimiter: str, names: list[str], plan: Plan) -> dict[s
     return columns
 
 
-def _has_spaces_to_skip(text: str, dialect: Dialect) -> bool:
+def _has_spaces_to_skip(text: bytes, delimiter: str) -> bool:
     """Arrow takes a quote after a space for text, and two spaces for an empty cell."""
-    if dialect.delimiter == " ":
-        return "  " in text
-    if '"' not in text or ' "' not in text:
+    if delimiter == " ":
+        return b"  " in text
+    if b'"' not in text or b' "' not in text:
         return False
-    return re.search(rf'(?:^|{re.escape(dialect.delimiter)}) +"', text, re.MULTILINE) is not None
+    return re.search(rf'(?:^|{re.escape(delimiter)}) +"'.encode(), text, re.MULTILINE) is not None
 
 
-def _read(text: str, delimiter: str, names: list[str], plan: Plan) -> "pa.Table | None":
+def _read(text: bytes, delimiter: str, names: list[str], plan: Plan) -> "pa.Table | None":
     import pyarrow as pa
     from pyarrow import csv
 
@@ -264,17 +389,17 @@ def _read(text: str, delimiter: str, names: list[str], plan: Plan) -> "pa.Table 
     }
     keys = {name: str(i) for i, name in enumerate(names)}  # names may repeat
     types = {keys[name]: of_form[_form(request.meaning, decimal, delimiter)] for name, request in plan.items()}
-    if pa.int64() in types.values() and any(x in text and f"0{x}" in text for x in "xX"):  # Arrow reads 0x10 as 16
-        types = {key: of_form["text"] if t == pa.int64() else t for key, t in types.items()}
+    if pa.int64() in types.values() and any(x in text and b"0" + x in text for x in (b"x", b"X")):
+        types = {key: of_form["text"] if t == pa.int64() else t for key, t in types.items()}  # Arrow reads 0x10 as 16
     try:
         return csv.read_csv(
-            pa.BufferReader(text.encode()),
+            pa.BufferReader(text),
             csv.ReadOptions(
                 use_threads=False,
                 block_size=max(1 << 19, 2048 * len(names)),  # small enough to stay in cache
                 column_names=[str(i) for i in range(len(names))],
             ),
-            csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in text),
+            csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,

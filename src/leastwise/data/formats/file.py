@@ -20,6 +20,8 @@ from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any
 
+import numpy as np
+
 from ...core.errors import DataError, LeastwiseError, listed
 from ..columns import file_option
 from ..options import BY_ENDING, FORMATS, UNREADABLE, File
@@ -111,10 +113,7 @@ class _CheckedText(io.BufferedIOBase):
     def read1(self, size: int | None = -1) -> bytes:
         data: bytes = self._stream.read1(size)
         if self._nul and self._nul in data:
-            raise DataError(
-                f"{self._title} has NUL bytes, so it is damaged, or is not text in this encoding. Copy it again, or "
-                f"name its encoding, as in {file_option(encoding='utf-16')}."
-            )
+            raise _has_nul(self._title)
         last_end = data.rfind(b"\n") if b"\n" in data else data.rfind(b"\r")
         self._line_length = len(data) - 1 - last_end + (self._line_length if last_end < 0 else 0)
         if self._line_length > LONGEST_LINE:
@@ -128,6 +127,13 @@ def bounded_lines(stream: IO[bytes]) -> Iterator[bytes]:
         if len(line) > LONGEST_LINE:
             raise _long_line("The input")
         yield line
+
+
+def _has_nul(title: str) -> DataError:
+    return DataError(
+        f"{title} has NUL bytes, so it is damaged, or is not text in this encoding. Copy it again, or name its "
+        f"encoding, as in {file_option(encoding='utf-16')}."
+    )
 
 
 def _long_line(title: str) -> DataError:
@@ -173,6 +179,10 @@ class DataFile:
         return _ending(self.path) in _DECOMPRESSORS
 
     @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+
+    @property
     def format(self) -> str:
         """As the option gives it, or else by the ending: "csv" for a.csv, a.csv.gz and a .zip that holds a.csv."""
         if self.options.format:
@@ -205,8 +215,7 @@ class DataFile:
     @contextmanager
     def open_text(self, has_lines: bool = True) -> Iterator[tuple[IO[str], Callable[[], float]]]:
         """The text past the lines to skip, with any line end as a newline, and the share read so far."""
-        encoding = self.options.encoding or "utf-8"
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        codec = self.options.encoding if self.options.encoding and not self.is_utf8 else "utf-8-sig"
         width = len("aa".encode(codec)) - len("a".encode(codec))
         nul = bytes(2 * width - 1)  # more zeros than two neighbouring characters can have
         try:
@@ -216,6 +225,40 @@ class DataFile:
                 for _ in zip(range(self.options.skip), text):
                     pass
                 yield text, done
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+
+    @contextmanager
+    def open_lines(self, undecoded: bool) -> Iterator[tuple[Callable[[int], bytes], Callable[[], float]]]:
+        """As `open_text`, with a function that reads about so many bytes as whole lines of UTF-8. 0 reads one line.
+
+        Decoding holds the GIL, so UTF-8 can be left `undecoded`. It is then unchecked, and lines may end in CRLF.
+        """
+        if not undecoded:
+            with self.open_text() as (text, done):
+                yield lambda size: (text.read(size) + text.readline()).encode(), done
+            return
+        with self.open_bytes() as (stream, done):
+            for _ in zip(range(self.options.skip), stream):
+                pass
+            yield partial(self._whole_lines, stream), done
+
+    def _whole_lines(self, stream: IO[bytes], size: int) -> bytes:
+        data = b"".join([stream.read(size), stream.readline(LONGEST_LINE + 2)])  # unlike +, join frees the GIL
+        if b"\0" in data:
+            raise _has_nul(self.title)
+        if len(data) - 2 - data.rfind(b"\n", 0, -1) > LONGEST_LINE:
+            raise _long_line(self.title)
+        if b"\r" in data:
+            characters = np.frombuffer(data, np.uint8)
+            if (characters.take(np.flatnonzero(characters == ord("\r")) + 1, mode="clip") != ord("\n")).any():
+                return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return data
+
+    def decoded(self, lines: bytes) -> str:
+        """The text of what `open_lines` read."""
+        try:
+            return lines.replace(b"\r", b"").decode()
         except UnicodeError:
             raise self.wrong_encoding() from None
 
