@@ -26,6 +26,7 @@ from dask.utils import key_split
 
 from ..core.errors import DataError, OptionError
 from ..numerics.block import merge as merge_summaries
+from ..numerics.kernels.jit import python_allowance
 from .columns import MATRIX, Batch, Column, Needs, Role, is_argument, shown
 from .convert import library
 from .files import FileSource
@@ -137,6 +138,7 @@ def _summarise(
     reading: _Reading, summarise: Callable[[Batch], T], merge: Merge[T], partition: Partition, number: int, start: int
 ) -> _Done:
     summary = checksums = None
+    python_allowance.end()  # or a partition's last bits would depend on which worker had it, and when
     token = alone.set(True)
     try:
         for whole in cut(reading.read(partition, number, start), ALL_ROWS):

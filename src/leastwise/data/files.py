@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import DataError, listed
+from ..numerics.kernels.jit import python_allowance
 from .audit import CountryCodes, Spellings, Totals, late_codes, refuse_error_cells
 from .columns import Batch, CellError, Column, Labels, Needs, Role
 from .formats import open_table
@@ -179,8 +180,10 @@ class TableSource(Source):
         start = 0
         for number, part in enumerate(self.parts):
             for batch, done in self._read_part(part, needs, meanings, spellings):
+                share = (number + done) / len(self.parts)
+                python_allowance.expect((start + batch.size) / (share or 1))
                 if report:
-                    report((number + done) / len(self.parts))
+                    report(share)
                 yield replace(batch, start=start)
                 start += batch.size
         self.size = start

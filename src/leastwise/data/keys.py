@@ -4,21 +4,25 @@ A key is known by its 64-bit fingerprint, which needs no pass. `Distinct` collec
 pass, and its `Codebook` numbers them in sorted order and gives their values back.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import DataError
 from ..core.lazy import lazy
 from ..numerics.block import scramble
-from ..numerics.kernels.jit import helper, kernel, python_allowance, small_kernel
+from ..numerics.kernels.jit import helper, kernel, python_allowance
 from ..numerics.keyed_sums import HashTable
 from .columns import LONG, Array, Column, Dates, Integers, Labels, Periods, as_labels
 from .meaning import Date, Number
 from .notation import ISO, as_periods, is_plain, period_unit
 
+_SEED = np.uint64(0x9E3779B97F4A7C15)
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,18}")
 _BOUND = 2**63  # of int64
 _MINUS = ord("-")
 _ZERO = ord("0")
@@ -90,12 +94,9 @@ def fit_int64(values: Array) -> bool:
 def numbered(keys: Array) -> tuple[Array, Array]:
     """Number int64 keys from 0 in order of appearance. Returns each row's number, and each number's first row."""
     keys = np.ascontiguousarray(keys, np.int64)
-    if python_allowance.covers(2e-7 * len(keys)):
-        _, first_rows, ranks = np.unique(keys, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first_rows))[ranks], np.sort(first_rows)
     lowest = int(keys.min())
     span = int(keys.max()) - lowest + 1
-    if span > 2 * len(keys):  # keys that lie closer together need no hashing
+    if python_allowance.seconds or span > 2 * len(keys):  # keys that lie closer together need no hashing
         table = HashTable.of(keys)
         return table.find(keys), table.first_indices
     numbers = np.empty(len(keys), np.int64)
@@ -226,12 +227,29 @@ def _name_fingerprints(column: Labels) -> Array:
         sized = names if text.isascii() else (name.encode(errors="surrogatepass") for name in names)
         lengths = np.fromiter(map(len, sized), np.int64, len(names))
         keys = np.zeros(len(names) + 1, np.int64)
-        _hash_all(np.frombuffer(text.encode(errors="surrogatepass"), np.uint8), lengths, keys)
+        characters = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+        if python_allowance.covers(5e-7 * len(names) + 1e-5 * lengths.max(initial=0)):
+            keys[:-1] = _hash_all_by_numpy(names, characters, lengths)
+        else:
+            _hash_all(characters, lengths, keys)
         column.memo["fingerprints"] = keys
     return column.memo["fingerprints"]
 
 
-@small_kernel(seconds=lambda text, lengths, _: 3e-6 * (text.size + lengths.size))
+def _hash_all_by_numpy(names: Sequence[str], text: Array, lengths: Array) -> Array:
+    starts = lengths.cumsum() - lengths
+    bits = np.full(len(names), _SEED)
+    for i in range(lengths.max(initial=0)):
+        longer = np.flatnonzero(lengths > i)
+        bits[longer] = _stir(bits[longer], text[starts[longer] + i])
+    keys = bits.view(np.int64)
+    for i, name in enumerate(names):
+        if _WHOLE.fullmatch(name) and -_BOUND <= int(name) < _BOUND:
+            keys[i] = int(name)
+    return keys
+
+
+@kernel
 def _hash_all(text: Array, lengths: Array, keys: Array) -> None:
     start = 0
     for i in range(len(lengths)):
@@ -259,13 +277,18 @@ def _whole_number(name: Array) -> tuple[bool, np.int64]:
 
 @helper
 def _hash(name: Array) -> np.int64:
-    """Each byte is stirred into all 64 bits by a step that loses nothing."""
-    bits = np.uint64(0x9E3779B97F4A7C15)
+    bits = _SEED
     for byte in name:
-        bits = (bits ^ np.uint64(byte)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-        bits ^= bits >> np.uint64(32)
+        bits = _stir(bits, byte)
     return np.int64(bits)
+
+
+@helper
+def _stir(bits: Any, byte: Any) -> Any:
+    """Stir a byte into all 64 bits, by a step that loses nothing."""
+    bits = (bits ^ np.uint64(byte)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(32))
 
 
 @kernel

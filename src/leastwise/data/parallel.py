@@ -13,6 +13,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from ..core.errors import OptionError
+from ..numerics.kernels.jit import python_allowance
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -96,6 +97,8 @@ def meanwhile(job: Callable[[], T], in_thread: bool) -> Iterator[Callable[[], T]
 def ordered_map(function: Callable[[A], T], items: Iterable[A], most_threads: int = 64) -> Iterator[T]:
     """`map` on a thread for each core. Only a few items are taken ahead of the results."""
     items = iter(items)
+    while python_allowance.seconds and (some := list(islice(items, 1))):
+        yield function(some[0])
     first = list(islice(items, 2))
     if len(first) < 2 or (threads := min(thread_count(), most_threads)) == 1:
         yield from map(function, chain(first, items))

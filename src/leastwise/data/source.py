@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import DataError, Note, listed, nearest
 from ..core.lazy import lazy
 from ..numerics.block import merge as merge_summaries
+from ..numerics.kernels.jit import python_allowance
 from ..numerics.types import Array
 from .columns import (
     Batch,
@@ -92,6 +93,7 @@ class Source(ABC):
 
     def watch(self, needs: Needs, sampled: Collection[str] = ()) -> None:
         """Remember columns that are in memory. Of those that are `sampled`, only some evenly spaced rows are read."""
+        python_allowance.expect(self.size)
         if self.in_memory and (new := self.fingerprint.unknown(subjects_of(needs, sampled))):
             batch = next(self.read(needs))
             each = ordered_map if batch.size > _MANY_ROWS else map
@@ -178,6 +180,7 @@ class Source(ABC):
 
     def batches(self, needs: Needs, most_rows: int) -> Iterator[Batch]:
         """Batches in row order, cut evenly so that none is empty or has more than `most_rows`."""
+        python_allowance.expect(self.size)
         batches = self.read(needs)
         return cut(batches if self.in_memory else self.fingerprint.checked(batches, needs), most_rows)
 

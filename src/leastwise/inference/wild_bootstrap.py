@@ -15,7 +15,6 @@ from ..core.errors import OptionError
 from ..numerics.affine import predicted
 from ..numerics.block import Block, Rows
 from ..numerics.double import dot, widen
-from ..numerics.kernels.jit import kernel
 from ..numerics.keyed_sums import KeyedSums
 from ..numerics.types import Array
 from .cluster_leverage import ModelBasis, cluster_key
@@ -137,12 +136,8 @@ def _random_signs(clusters: int, draws: int, seed: int) -> Iterator[Array]:
         yield 1.0 - 2.0 * random.integers(2, size=(min(step, draws - first), clusters), dtype=bool)
 
 
-@kernel
 def _count_as_extreme(coefficients: Array, t: float) -> int:
     """How many draws have a statistic at least as far from 0 as t."""
-    count = 0
-    for draw in range(coefficients.shape[1]):
-        estimate = coefficients[0, draw] + t * coefficients[1, draw]
-        variance = coefficients[2, draw] + t * (2 * coefficients[3, draw] + t * coefficients[4, draw])
-        count += estimate * estimate >= _TIE * t * t * variance
-    return count
+    estimates = coefficients[0] + t * coefficients[1]
+    variances = coefficients[2] + t * (2 * coefficients[3] + t * coefficients[4])
+    return int(np.count_nonzero(estimates * estimates >= _TIE * t * t * variances))

@@ -27,7 +27,7 @@ def evaluate(block: Block, functions: Array) -> Array:
     if block.sparse:
         return _evaluate_sparse(block, functions[0])
     out = np.empty((functions.shape[1], block.size + LANES))
-    if python_allowance.covers(functions.shape[2] * (2e-4 + 2e-7 * out.size)):
+    if python_allowance.covers(functions.shape[2] * (4e-5 + 2e-8 * out.size)):
         out[:, : block.size] = _evaluate_by_numpy(block, functions)
     else:
         _evaluate(block.layout, block.size, for_kernel(functions), out)

@@ -3,11 +3,13 @@
 Kernels pass such a number as its two parts. An array of them has a leading axis of length 2, high parts first.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .kernels import roundoff
-from .kernels.jit import helper, small_kernel
-from .kernels.roundoff import Part, fma
+from .kernels.jit import at_once, helper, kernel, numpy_form, small_kernel
+from .kernels.roundoff import Part, exact_products, fma
 from .types import Array
 
 two_sum = helper(roundoff.two_sum)
@@ -25,6 +27,12 @@ def multiply(a_high: Part, a_low: Part, b_high: Part, b_low: Part) -> tuple[Part
     high = a_high * b_high
     rounding = fma(a_high, b_high, -high)
     return high, fma(a_high, b_low, fma(a_low, b_high, rounding))
+
+
+@numpy_form(multiply)
+def _multiply_arrays(a_high: Array, a_low: Array, b_high: Array, b_low: Array) -> tuple[Array, Array]:
+    high, rounding = exact_products(a_high, b_high)
+    return high, rounding + a_low * b_high + a_high * b_low
 
 
 @helper
@@ -50,6 +58,16 @@ def add_multiple(table: Array, row: int, start: int, stop: int, by_high: float, 
     for j in range(np.uint64(start), np.uint64(stop)):  # unsigned, so that the loop vectorises
         product_high, product_low = multiply(by_high, by_low, source_high[j], source_low[j])
         high[j], low[j] = add(high[j], low[j], product_high, product_low)
+
+
+@numpy_form(add_multiple)
+def _add_multiples(
+    table: Array, rows: slice, start: Any, stop: int, by_high: Array, by_low: Array, source: int
+) -> None:
+    """For a slice of rows. Where each would start at its diagonal, all start at the first one's."""
+    columns = slice(rows.start if start is rows else start, stop)
+    products = multiply(by_high[:, None], by_low[:, None], *table[:, source, columns])
+    table[:, rows, columns] = add(table[0, rows, columns], table[1, rows, columns], *products)
 
 
 def widen(values: Array) -> Array:
@@ -87,9 +105,9 @@ def _combine(a: Array, b: Array, product: bool) -> Array:
     return out
 
 
-@small_kernel(seconds=lambda a, *_: 3e-6 * a.size)
+@small_kernel(seconds=lambda a, *_: 3e-5 + 1e-8 * a.size)
 def _elementwise(a: Array, b: Array, product: bool, out: Array) -> None:
-    for i in range(out.shape[1]):
+    for i in at_once(0, out.shape[1]):
         if product:
             high, low = multiply(a[0, i], a[1, i], b[0, i], b[1, i])
             out[0, i], out[1, i] = two_sum(high, low)
@@ -97,7 +115,7 @@ def _elementwise(a: Array, b: Array, product: bool, out: Array) -> None:
             out[0, i], out[1, i] = add(a[0, i], a[1, i], b[0, i], b[1, i])
 
 
-@small_kernel(seconds=lambda matrix, *_: 5e-6 * matrix.size)
+@kernel
 def _matrix_vector(matrix: Array, vector: Array, out: Array) -> None:
     for i in range(matrix.shape[1]):
         high = low = 0.0
@@ -105,3 +123,14 @@ def _matrix_vector(matrix: Array, vector: Array, out: Array) -> None:
             product_high, product_low = multiply(matrix[0, i, j], matrix[1, i, j], vector[0, j], vector[1, j])
             high, low = add(high, low, product_high, product_low)
         out[0, i], out[1, i] = high, low
+
+
+@numpy_form(_matrix_vector, seconds=lambda matrix, *_: 1e-4 + 2e-8 * matrix.size)
+def _matrix_vector_by_halves(matrix: Array, vector: Array, out: Array) -> None:
+    count = matrix.shape[2]
+    terms = np.zeros((2, 1 << count.bit_length(), matrix.shape[1]))
+    terms[:, :count] = multiply(matrix[0].T, matrix[1].T, *vector[:, :, None])
+    high, low = terms
+    while half := len(high) // 2:
+        high, low = add(high[:half], low[:half], high[half:], low[half:])
+    out[:] = high[0], low[0]

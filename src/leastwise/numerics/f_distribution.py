@@ -8,21 +8,21 @@ import math
 
 import numpy as np
 
-from .kernels.jit import helper, small_kernel
+from .kernels.jit import helper, rare_kernel
 from .types import EPS, Array
 
 _LARGEST_DF = 1e25  # beyond this, no digit changes
 _MOST_STEPS = 350  # towards a quantile, each by a factor of e at most. Then its square would overflow
 
 
-@small_kernel(seconds=lambda f, *_: 4e-5 * f.size)
+@rare_kernel(seconds=lambda f, *_: 4e-5 * f.size)
 def upper_tails(f: Array, df: Array, df_resid: Array, tails: Array) -> None:
     """Fill `tails` with the chance of exceeding each f. It is NaN where an argument is, or is out of range."""
     for i in range(f.size):
         tails[i] = _tail_and_slope(f[i], df[i], df_resid[i])[0]
 
 
-@small_kernel(seconds=lambda tail, df, _: 2e-4 * df.size)
+@rare_kernel(seconds=lambda tail, df, _: 2e-4 * df.size)
 def t_quantiles(tail: float, df: Array, quantiles: Array) -> None:
     """Fill `quantiles` with the t whose two tails have this area, by Newton's method on log area against log t."""
     for i in range(df.size):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.lazy import lazy
 from .double import add_multiple, divide, plus, times, widen
-from .kernels.jit import helper, small_kernel
+from .kernels.jit import at_once, helper, rare_kernel, small_kernel
 from .moments import Moments
 from .types import EPS, Array
 
@@ -130,7 +130,7 @@ def _aliases(table: Array, aliased: Array, column_errors: Array, norms: Array, i
     return aliases
 
 
-@small_kernel(seconds=lambda table, *_: 3e-6 * table.shape[1])
+@rare_kernel(seconds=lambda table, *_: 3e-6 * table.shape[1])
 def eliminate_intercept(table: Array, intercept: bool, size: Array, spread: Array) -> None:
     """Put the negated means down column 0, or zeros without an intercept. Fills `size` and `spread`."""
     size[0] = spread[0] = 0.0
@@ -140,7 +140,7 @@ def eliminate_intercept(table: Array, intercept: bool, size: Array, spread: Arra
         size[i] = np.sqrt(spread[i] * spread[i] + table[0, 0, 0] * table[0, i, 0] * table[0, i, 0])
 
 
-@small_kernel(seconds=lambda table, *_: 4e-6 * table.shape[1] ** 3)
+@small_kernel(seconds=lambda table, *_: 1.5e-4 * table.shape[1] + 2e-8 * table.shape[1] ** 3)
 def eliminate(table: Array, size: Array, spread: Array, rounding: Array, independent: Array) -> None:
     """Eliminate in double-double, skipping dependent columns. Fills `independent`.
 
@@ -166,7 +166,7 @@ def eliminate(table: Array, size: Array, spread: Array, rounding: Array, indepen
             input_error = combined_rounding
         arithmetic_error = 16 * EPS * combined_spread
         independent[i] = table[0, i, i] > input_error * input_error + arithmetic_error * arithmetic_error
-        for j in range(i + 1, width):
+        for j in at_once(i + 1, width):
             high = low = 0.0  # the negated slope of column j on what is left of column i
             if independent[i]:
                 high, low = divide(-table[0, i, j], -table[1, i, j], table[0, i, i], table[1, i, i])
@@ -200,7 +200,7 @@ def _eliminate_by_lapack(table: Array, size: Array, spread: Array, rounding: Arr
     return True
 
 
-@small_kernel(seconds=lambda table, *_: 2e-7 * table.size)
+@rare_kernel(seconds=lambda table, *_: 4e-6 * table.shape[1])
 def read_solution(table: Array, columns: Array, basis: Array, scale: Array, effects: Array, coef: Array) -> None:
     """Fill those fields of a `Factor` from an eliminated table. `basis` starts as zeros."""
     response = table.shape[1] - 1
@@ -212,7 +212,7 @@ def read_solution(table: Array, columns: Array, basis: Array, scale: Array, effe
         effects[k] = table[0, i, response] * scale[k]
         if i == 0:  # row 0 holds means, not sums
             effects[k] *= table[0, 0, 0]
-        for j in range(i):
+        for j in at_once(0, i):
             basis[0, k, j], basis[1, k, j] = table[0, i, j], table[1, i, j]
         basis[0, k, i] = 1.0
 
@@ -236,7 +236,7 @@ def _error_scale(table: Array, noise: Array, intercept: bool, j: int) -> float:
     return uncentring + noise[j - 1] + EPS * squares
 
 
-@small_kernel(seconds=lambda table, *_: 5e-6 * table.shape[1])
+@rare_kernel(seconds=lambda table, *_: 5e-6 * table.shape[1])
 def likely_error(table: Array, noise: Array, intercept: bool, coef: Array, norms: Array, rss: float, n: int) -> float:
     """`error_ratio`, to first order in the errors of the cross-products. `norms` are the standard errors for σ = 1."""
     response = norms.size

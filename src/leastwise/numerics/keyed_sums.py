@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .kernels.jit import helper, kernel, small_kernel
+from .kernels.jit import helper, kernel, numpy_form, python_allowance
 from .types import Array
 
 _GLANCE = 1024  # keys; if hardly any of the first few repeat, adding up one block would save nothing
@@ -22,6 +22,9 @@ class HashTable:
 
     @staticmethod
     def of(keys: Array) -> "HashTable":
+        if len(keys) and python_allowance.covers(1e-7 * len(keys)):
+            distinct, firsts = np.unique(keys, return_index=True)
+            return _SortedTable(np.array([distinct, firsts.argsort().argsort()]), np.sort(firsts))
         keys = np.ascontiguousarray(keys)
         first_indices = np.empty(len(keys), np.int64)
         slots = np.zeros((1024, 2), np.int64)
@@ -36,6 +39,15 @@ class HashTable:
         numbers = np.empty(len(keys), np.int64)
         _find(self.slots, np.ascontiguousarray(keys), numbers)
         return numbers
+
+
+class _SortedTable(HashTable):
+    """The form that needs no kernel. Its `slots` are the keys in rising order, and under them their numbers."""
+
+    def find(self, keys: Array) -> Array:
+        known, numbers = self.slots
+        indices = known[:-1].searchsorted(keys)
+        return np.where(known[indices] == keys, numbers[indices], -1)
 
 
 @helper
@@ -158,10 +170,16 @@ def _sums_by_index(parts: Sequence[_Part], indices: Sequence[Array], lowest: int
     return sums, used
 
 
-@small_kernel(seconds=lambda indices, lowest, vectors, *_: 1e-6 * (indices.size + vectors.size))
+@kernel
 def _add_at(indices: Array, lowest: int, vectors: Array, sums: Array, used: Array) -> None:
     for i in range(len(indices)):
         index = indices[i] - lowest
         used[index] = True
         for j in range(vectors.shape[1]):
             sums[index, j] += vectors[i, j]
+
+
+@numpy_form(_add_at, seconds=lambda indices, lowest, vectors, *_: 1e-8 * vectors.size)
+def _add_at_by_numpy(indices: Array, lowest: int, vectors: Array, sums: Array, used: Array) -> None:
+    used[indices - lowest] = True
+    np.add.at(sums, indices - lowest, vectors)

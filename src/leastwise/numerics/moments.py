@@ -9,7 +9,7 @@ from ..core.lazy import lazy
 from .block import Block, Panel, coarser, countable, log_weight
 from .double import add, add_multiple, divide, dot, multiply, plus, two_sum
 from .kernels.gram import CrossProducts, can_pick, cross_products, picked_cross_products
-from .kernels.jit import kernel, small_kernel
+from .kernels.jit import at_once, kernel, rare_kernel, small_kernel
 from .kernels.tiles import shifted_sums
 from .types import EPS, Array
 
@@ -131,30 +131,32 @@ def _sparse_cross_products(block: Block) -> CrossProducts:
     return CrossProducts(table=table, shift=np.zeros(block.width), limits=limits[:, 1:])
 
 
-@small_kernel(seconds=lambda table, *_: 3e-6 * table.size)
+@small_kernel(seconds=lambda table, *_: 1e-4 + 3e-8 * table.size)
 def _add_outer(table: Array, by_high: float, by_low: float) -> None:
     """Add a multiple of vv' to the cross-products, where v is row 0, and mirror the upper triangle."""
     width = table.shape[1]
-    for i in range(1, width):
+    for i in at_once(1, width):
         high, low = multiply(by_high, by_low, table[0, 0, i], table[1, 0, i])
         high, low = two_sum(high, low)
         add_multiple(table, i, i, width, high, low, 0)
-        for j in range(i + 1, width):
+    for i in range(1, width):
+        for j in at_once(i + 1, width):
             table[0, j, i], table[1, j, i] = table[0, i, j], table[1, i, j]
 
 
-@small_kernel(seconds=lambda table, *_: 3e-6 * table.size)
+@small_kernel(seconds=lambda *_: 1e-4)
 def centre_sums(table: Array, shift: Array) -> None:
     """Turn sums about `shift` into means and sums about the means, in place."""
     weight_high, weight_low = table[0, 0, 0], table[1, 0, 0]
     high, low = divide(-1.0, 0.0, weight_high, weight_low)
     _add_outer(table, high, low)
-    for j in range(1, table.shape[1]):
-        high, low = divide(table[0, 0, j], table[1, 0, j], weight_high, weight_low)
-        table[0, 0, j], table[1, 0, j] = add(high, low, shift[j - 1], 0.0)
+    means = table[:, 0, 1:]
+    for j in at_once(0, shift.size):
+        high, low = divide(means[0, j], means[1, j], weight_high, weight_low)
+        means[0, j], means[1, j] = add(high, low, shift[j], 0.0)
 
 
-@small_kernel(seconds=lambda table, *_: 3e-6 * table.size)
+@small_kernel(seconds=lambda *_: 1e-4)
 def _pool(a: Array, b: Array, pooled: Array) -> None:
     """Complete `pooled = a + b` to the moments of both (Chan, Golub and LeVeque).
 
@@ -162,16 +164,16 @@ def _pool(a: Array, b: Array, pooled: Array) -> None:
     s·(weight of a)·dd', and the mean is that of a plus s·d.
     """
     share_high, share_low = divide(b[0, 0, 0], b[1, 0, 0], pooled[0, 0, 0], pooled[1, 0, 0])
-    for j in range(1, a.shape[1]):
+    for j in at_once(1, a.shape[1]):
         pooled[0, 0, j], pooled[1, 0, j] = add(b[0, 0, j], b[1, 0, j], -a[0, 0, j], -a[1, 0, j])
     high, low = multiply(share_high, share_low, a[0, 0, 0], a[1, 0, 0])
     _add_outer(pooled, high, low)
-    for j in range(1, a.shape[1]):
+    for j in at_once(1, a.shape[1]):
         high, low = multiply(share_high, share_low, pooled[0, 0, j], pooled[1, 0, j])
         pooled[0, 0, j], pooled[1, 0, j] = add(a[0, 0, j], a[1, 0, j], high, low)
 
 
-@small_kernel(seconds=lambda mean, *_: 2e-6 * mean.size)
+@rare_kernel(seconds=lambda mean, *_: 2e-6 * mean.size)
 def all_ordinary(mean: Array, squares: Array, weight: float) -> bool:
     for j in range(mean.size):
         spread = np.sqrt(squares[j] / weight)

@@ -31,7 +31,7 @@ def solve_small(X: Array, y: Array) -> SmallSolution | None:
     """The fit, or None if there is anything to remark on, such as a gap, a dependent column or an exact fit."""
     size, predictors = X.shape
     slots = predictors + 1
-    if size <= slots or is_long(size, slots + 1) or python_allowance.covers(0.05):  # only a loop repays the kernel
+    if size <= slots or is_long(size, slots + 1) or python_allowance.covers(0.15):  # only a loop repays the kernel
         return None
     layout = np.empty((slots, 3), np.int64)
     table = np.zeros((2, slots + 1, slots + 1))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from ..numerics.block import Block, Rows
 from ..numerics.double import dot, plus, widen
 from ..numerics.kernels.buffers import shifted
 from ..numerics.kernels.descent import duality_gap, path_gaps
+from ..numerics.kernels.jit import python_allowance
 from ..numerics.kernels.tiles import few_products
 from ..numerics.moments import Moments, Profile
 from ..numerics.rank import nearly_singular
@@ -121,6 +123,10 @@ class GramLoss:
 
     def solver(self, diagonal: Array) -> LinearMap:
         """Solves (A'A + diag)x = b, factoring once. A singular matrix gets the least ridge that it needs."""
+        if python_allowance.covers(1e-9 * len(diagonal) ** 3):  # SciPy is slow to load
+            with suppress(np.linalg.LinAlgError):
+                inverse = np.linalg.inv(np.linalg.cholesky(self.gram + np.diag(diagonal)))
+                return lambda right: inverse.T @ (inverse @ right)
         from scipy.linalg import lapack
 
         for ridge in (0.0, 1e-14, 1e-12, 1e-10, 1e-6):

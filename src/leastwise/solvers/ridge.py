@@ -9,6 +9,7 @@ from ..core.lazy import lazy
 from ..numerics.block import Block
 from ..numerics.kernels.buffers import aligned, shifted
 from ..numerics.kernels.descent import row_products_times, row_products_times_one
+from ..numerics.kernels.jit import python_allowance
 from ..numerics.kernels.lanes import LANES
 from ..numerics.rank import IMAGE_TOLERANCE, eigen_range
 from ..numerics.types import Array
@@ -225,7 +226,10 @@ def dual_ridge(loss: ColumnLoss, l2: Array, responses: Array, centred: bool) -> 
 
     def times(direction: Array) -> Array:
         image[:] = direction
-        add_products(matrix.data, matrix.indices, matrix.indptr, variances, direction, image)
+        if python_allowance.covers(1e-4 + 2e-9 * matrix.nnz * width):
+            image[:] += matrix @ (variances[:, None] * (matrix.T @ direction))
+        else:
+            add_products(matrix.data, matrix.indices, matrix.indptr, variances, direction, image)
         if centred:  # A is M with the means projected out, and every direction is orthogonal to them already
             image[:] -= roots * (loss.root @ image)
         return image

@@ -7,7 +7,7 @@ which itself takes over the groups whose clusters call for more than that.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from ...inference.solution import Solution
 from ...numerics.block import Block, Rows, join, scramble
 from ...numerics.double import add, add_product, multiply, two_sum
 from ...numerics.factor import factorise
-from ...numerics.kernels.jit import helper, kernel
+from ...numerics.kernels.jit import helper, kernel, numpy_form
 from ...numerics.keyed_sums import HashTable, KeyedSums
 from ...numerics.moments import Moments, Profile
 from ...numerics.types import Array
@@ -233,6 +233,19 @@ def _one_minus_leverage(triangles: Array, group: int, slots: int, matrix: Array,
     return rest_high
 
 
+@helper
+def _project(triangles: Array, group: int, matrix: Array, row: int, weight: float, leverage: Array, out: Array) -> None:
+    """Set a row's leverage, and its row of `out` to inv(X'WX)·x."""
+    leverage[row] = 0.0
+    for i in range(out.shape[1]):
+        high, low = _remainder(triangles, group, i, matrix, row)
+        share = multiply(high, low, *_inverse_squares(triangles, group, i))[0]
+        leverage[row] += weight * high * share
+        out[row, i] = share
+        for j in range(i):
+            out[row, j] += share * triangles[group, i * (i + 1) // 2 + j, 0]
+
+
 @kernel
 def _influences(
     matrix: Array, weights: Array, groups: Array, triangles: Array, power: int, leverage: Array, out: Array
@@ -242,14 +255,7 @@ def _influences(
     for row in range(len(groups)):
         group = groups[row]
         weight = weights[row]
-        leverage[row] = 0.0
-        for i in range(slots):
-            high, low = _remainder(triangles, group, i, matrix, row)
-            share = multiply(high, low, *_inverse_squares(triangles, group, i))[0]
-            leverage[row] += weight * high * share
-            out[row, i] = share
-            for j in range(i):
-                out[row, j] += share * triangles[group, i * (i + 1) // 2 + j, 0]
+        _project(triangles, group, matrix, row, weight, leverage, out)
         rest = 1 - leverage[row]
         if leverage[row] > _HIGH_LEVERAGE:
             rest = _one_minus_leverage(triangles, group, slots, matrix, row, weight)
@@ -263,3 +269,21 @@ def _influences(
             score /= rest if power == 2 else np.sqrt(rest)
         for j in range(slots):
             out[row, j] *= score
+
+
+@numpy_form(_influences, seconds=lambda *arguments: arguments[-1].shape[1] * 4e-8 * (arguments[-1].size + 10_000))
+def _influences_of_all_rows(
+    matrix: Array, weights: Any, groups: Any, triangles: Array, power: int, leverage: Array, out: Array
+) -> None:
+    slots = out.shape[1]
+    rows: Any = slice(None)
+    _project(triangles, groups, matrix, rows, weights, leverage, out)
+    rest = 1 - leverage
+    rows_near_1: Any = np.flatnonzero(leverage > _HIGH_LEVERAGE)
+    if len(rows_near_1):
+        own = groups[rows_near_1]
+        rest[rows_near_1] = _one_minus_leverage(triangles, own, slots, matrix, rows_near_1, weights[rows_near_1])
+    scores = weights * _remainder(triangles, groups, slots, matrix, rows)[0] / rest ** (power / 2)
+    for j, column in enumerate(out.T):
+        rests_on_row = weights * column**2 > 1e-14 * _unit_variance(triangles, groups, j, slots)
+        column[:] = np.where(rest < _FULL_LEVERAGE, np.where(rests_on_row, np.nan, 0.0), column * scores)

@@ -13,10 +13,11 @@ from ...data.keys import numbered
 from ...dataset.reader import GROUP
 from ...formula.design import Design
 from ...numerics.block import Block, coarser, countable
-from ...numerics.kernels.buffers import aligned, read_column
-from ...numerics.kernels.jit import helper, kernel
-from ...numerics.kernels.lanes import LANES, REGISTER, lesser, load, magnitude, prefetch, splat, store, transpose
-from ...numerics.kernels.lockstep import Lockstep, Solved, new_lockstep, solve_waiting
+from ...numerics.kernels.buffers import aligned, as_columns, read_column
+from ...numerics.kernels.exact_gram import sum_by_slices
+from ...numerics.kernels.jit import helper, kernel, numpy_form, python_allowance
+from ...numerics.kernels.lanes import LANES, REGISTER, fma, lesser, load, magnitude, prefetch, splat, store, transpose
+from ...numerics.kernels.lockstep import Lockstep, Solved, new_lockstep, seconds_to_solve, solve_by_numpy, solve_waiting
 from ...numerics.kernels.sum_tables import (
     add_rows,
     add_tables,
@@ -26,6 +27,7 @@ from ...numerics.kernels.sum_tables import (
     padded,
     set_shift,
     shift_of,
+    shifts_by_numpy,
     table_at,
 )
 from ...numerics.keyed_sums import HashTable
@@ -45,6 +47,15 @@ def new_matrix(size: int, width: int, has_low: bool) -> Array:
 
 def lay_out(block: Block, destinations: Array, matrix: Array) -> Array:
     """Copy a block's rows to their destinations. Returns each column's greatest absolute value."""
+    if python_allowance.covers(1e-8 * block.size * block.width):
+        columns = as_columns(block)
+        rows = np.zeros((block.size, *matrix.shape[1:]))
+        rows[:, 0, 0] = 1.0
+        rows[:, 0, 1 : 1 + block.width] = columns.T
+        for j, low in block.low.items():
+            rows[:, 1, 1 + j] = low
+        matrix[destinations] = rows
+        return np.asarray(np.fmax.reduce(np.abs(columns), axis=1, initial=0.0))
     negated_sizes = np.zeros((block.width, LANES))
     _lay_out(block.layout, destinations, matrix, aligned(2, 2, LANES, LANES), negated_sizes)
     return np.asarray(-negated_sizes.min(axis=1))
@@ -77,6 +88,12 @@ def _counting_sort(numbers: Array, bounds: Array, destinations: Array) -> None:
         slot = np.uint64(numbers[i] + 1)
         destinations[i] = bounds[slot]
         bounds[slot] += 1
+
+
+@numpy_form(_counting_sort, seconds=lambda numbers, *_: 1e-7 * len(numbers))
+def _stable_sort(numbers: Array, bounds: Array, destinations: Array) -> None:
+    destinations[numbers.argsort(kind="stable")] = np.arange(len(numbers))
+    bounds[1:] = np.bincount(numbers, minlength=len(bounds) - 1).cumsum()
 
 
 @kernel
@@ -116,7 +133,13 @@ class GroupTables:
     def solve(self, lockstep: Lockstep, indices: Array, solved: Solved) -> None:
         """Solve each group into its index among the fits."""
         solved.n[indices] = self.n
-        _solve_groups(self.packed, _entries(len(lockstep.rounding)), indices, lockstep, solved)
+        width = len(lockstep.rounding)
+        if python_allowance.covers(seconds_to_solve(len(indices), width)):
+            tables = new_tables(len(indices), width)
+            tables.reshape(len(tables), lockstep.waiting[0].size)[:, _entries(width)] = self.packed
+            solve_by_numpy(lockstep, tables, indices, solved)
+        else:
+            _solve_groups(self.packed, _entries(width), indices, lockstep, solved)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -171,7 +194,8 @@ class GroupSums:
             masses[destinations] = block.mass
         n = np.diff(bounds) if block.counts is None else np.bincount(numbers, block.counts, count).astype(np.int64)
         rows = _Rows(keys=keys[first_indices], n=n, bounds=bounds, matrix=matrix, masses=masses)
-        tables = rows.tables(width, intercept) if matrix.nbytes >= count * _entries(width).nbytes else None
+        waits = python_allowance.seconds or matrix.nbytes < count * _entries(width).nbytes  # pooling needs a kernel
+        tables = None if waits else rows.tables(width, intercept)
         return GroupSums(
             tables=(tables,) if tables else (),
             rows=() if tables else (rows,),
@@ -199,7 +223,7 @@ class GroupSums:
         if counts and sum(counts) >= 2 * max(counts):
             both = replace(both, tables=(replace(both, rows=())._pooled(),))
         waiting = sum(part.matrix.nbytes for part in both.rows)
-        if waiting <= both.patience:
+        if waiting <= both.patience or python_allowance.seconds:
             return both
         _, first_indices = numbered(_all_keys(both.tables, both.rows))
         enough = len(first_indices) * _entries(self.width).nbytes // 2
@@ -228,7 +252,8 @@ class GroupSums:
         yield pooled
 
     def _summed(self, rows: _Rows) -> Iterator[GroupTables]:
-        run = LANES * max(_RUN_BYTES // (LANES * _entries(self.width).nbytes), 1)
+        room = _RUN_BYTES * (16 if python_allowance.seconds else 1)
+        run = LANES * max(room // (LANES * _entries(self.width).nbytes), 1)
         for first in range(0, len(rows.keys), run):
             yield rows.tables(self.width, self.intercept, slice(first, first + run))
 
@@ -330,6 +355,32 @@ def _sum_groups(
         for j in range(width):
             finite &= tables[0, j, 0, j] < np.inf
     return finite
+
+
+def _roots(values: Array) -> tuple[Array, Array]:
+    """Square roots in double-double."""
+    high = np.sqrt(values)
+    return high, fma(-high, high, values) / (2 * high)
+
+
+@numpy_form(_sum_groups, seconds=lambda matrix, *others: 3e-8 * matrix.size + 2e-7 * others[-1].size)
+def _sum_groups_by_slices(
+    matrix: Array, masses: Array, bounds: Array, intercept: bool, room: Array, _: Array, entries: Array, packed: Array
+) -> bool:
+    """Groups with the same number of rows are summed together."""
+    width = room.shape[1] - 1
+    tables = new_tables(len(packed), width)
+    lengths = np.diff(bounds)
+    for length in set(lengths.tolist()):
+        groups = np.flatnonzero(lengths == length)
+        rows = bounds[groups, None] + np.arange(length)
+        shifts = shifts_by_numpy(matrix[rows[:, [0, length // 2, -1]]], width, intercept)
+        high, *low = matrix[rows, :, :width].transpose(2, 0, 3, 1)
+        sums = sum_by_slices(high, sum(low), _roots(masses[rows][:, None]) if masses.size else None, shifts[..., None])
+        tables[groups, :width, :, :width] = sums.transpose(1, 2, 0, 3)
+        tables[groups, width, 0, :width] = shifts
+    packed[:] = tables.reshape(len(tables), -1)[:, entries]
+    return bool(np.isfinite(packed).all())
 
 
 @kernel

@@ -10,16 +10,18 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import accumulate
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.errors import OptionError, counted, require_count
 from ...core.front import spelt
-from ...numerics.kernels.jit import bare_kernel, helper, kernel
+from ...numerics.double import add, multiply, two_sum
+from ...numerics.kernels.jit import bare_kernel, helper, python_allowance, small_kernel
 from ...numerics.kernels.lanes import LANES
-from ...numerics.kernels.lockstep import Lockstep, Solved, predict_row, solve_waiting
+from ...numerics.kernels.lockstep import Lockstep, Solved, predict_row, seconds_to_solve, solve_by_numpy, solve_waiting
 from ...numerics.kernels.sum_tables import (
     add_row,
     add_tables,
@@ -28,6 +30,7 @@ from ...numerics.kernels.sum_tables import (
     new_tables,
     set_shift,
     shift_of,
+    shifts_by_numpy,
     table_at,
 )
 from ...numerics.types import Array
@@ -132,7 +135,7 @@ class Bounds:
         return Bounds(starts=starts, stops=stops, previous=previous, has_ties=has_ties)
 
 
-@kernel
+@small_kernel(seconds=lambda times, *_: 1e-6 * len(times))
 def _find_ties(times: Array, group_bounds: Array, previous: Array, stops: Array) -> bool:
     """Fill in the row before each run of equal times, and the one after it. Returns whether any has several rows."""
     has_ties = False
@@ -150,7 +153,7 @@ def _find_ties(times: Array, group_bounds: Array, previous: Array, stops: Array)
     return has_ties
 
 
-@kernel
+@small_kernel(seconds=lambda clock, *_: 1e-6 * len(clock))
 def _find_starts(clock: Array, edges: Array, starts: Array) -> None:
     """Move each start on from that of its group, to the first row that is later than its edge."""
     start = 0
@@ -178,6 +181,9 @@ def solve_windows(
 ) -> None:
     """Solve the windows that end at some of the rows, and forecast from them. Results go to the rows' positions."""
     width = len(lockstep.rounding)
+    if python_allowance.covers(2 * seconds_to_solve(len(rows), width)):
+        ends = rows.start + np.flatnonzero((series.stops - series.starts)[rows.start : rows.stop] >= min_rows)
+        return _slide_by_numpy(series, ends, lockstep, solved, forecast) if len(ends) else None
     longest = int((series.stops[rows.start : rows.stop] - series.starts[rows.start : rows.stop]).max())
     running = new_tables(2, width)
     depth = max(math.isqrt(longest), min(longest, _STACK_BYTES // running[0].nbytes), 1)
@@ -303,3 +309,46 @@ def _slide(
             _solve_and_forecast(series, ends, waiting, lockstep, solved, forecast)
             waiting = 0
     _solve_and_forecast(series, ends, waiting, lockstep, solved, forecast)
+
+
+@np.errstate(all="ignore")
+def _slide_by_numpy(series: Series, ends: Array, lockstep: Lockstep, solved: Solved, forecast: Array) -> None:
+    """As `_slide`, for all the windows that end at these rows at once."""
+    width = len(lockstep.rounding)
+    starts = series.starts[ends]
+    stops = series.stops[ends]
+    _, *each = accumulate(zip(starts, stops), lambda pivot, span: pivot if span[0] < pivot else span[1] - 1, initial=-1)
+    pivots, firsts, runs = np.unique(each, return_index=True, return_inverse=True)
+    nearest = np.maximum(pivots[:, None] - np.arange(3), starts[firsts, None])
+    shifts = shifts_by_numpy(series.matrix[series.usable[nearest]], width, lockstep.intercept)
+    prefixes = _partial_sums(series, shifts, pivots, 1, runs, counts=stops - pivots[runs])
+    suffixes = _partial_sums(series, shifts, pivots - 1, -1, runs, counts=pivots[runs] - starts)
+    tables = new_tables(len(ends), width)
+    i, j = np.triu_indices(width)
+    tables[:, i, 0, j], tables[:, i, 1, j] = add(*prefixes, *suffixes)
+    tables[:, width, 0, :width] = shifts[runs]
+    lockstep = solve_by_numpy(lockstep, tables, series.positions[ends], solved)
+    rows: Any = np.flatnonzero(np.isin(series.previous, ends))
+    lanes: Any = ends.searchsorted(series.previous[rows])
+    forecast[series.positions[rows]] = predict_row(lockstep.cells, lockstep.columns, lanes, series.matrix, rows)
+
+
+def _partial_sums(series: Series, shifts: Array, origins: Array, direction: int, runs: Array, counts: Array) -> Array:
+    """For each window, the upper triangle of the sums over so many rows from its run's origin, in double-double."""
+    lengths = np.zeros(len(origins), int)
+    np.maximum.at(lengths, runs, counts + 1)  # each run starts with the sum of no rows
+    owners = np.repeat(np.arange(len(origins)), lengths)
+    offsets = lengths.cumsum() - lengths
+    depths = np.arange(len(owners)) - offsets[owners]
+    rows = series.usable[origins[owners] + direction * np.maximum(depths - 1, 0)]
+    high, *leftover = series.matrix[rows, :, : shifts.shape[1]].transpose(1, 0, 2)
+    high, low = two_sum(high, -shifts[owners])
+    values = np.array(two_sum(high, low + sum(leftover)))
+    masses = (depths > 0) * (series.masses[rows] if series.masses.size else 1.0)
+    i, j = np.triu_indices(shifts.shape[1])
+    sums = np.array(multiply(*np.array(multiply(*values, masses[:, None], 0.0))[..., i], *values[..., j]))
+    steps = 2 ** np.arange(int(counts.max()).bit_length())
+    for step, phase in [*zip(steps, 0 * steps), *zip(steps[::-1], steps[::-1])]:  # Brent and Kung's scan
+        at = np.flatnonzero((depths % (2 * step) == phase) & (depths > step))
+        sums[:, at] = add(*sums[:, at], *sums[:, at - step])
+    return sums[:, offsets[runs] + counts]

@@ -343,7 +343,7 @@ def _by_kernel(text: bytes, newlines: int, delimiter: str, names: list[str], pla
     forms = {name: _form(request.meaning, decimal, delimiter) for name, request in plan.items()}
     if decimal != "." or delimiter not in ",;\t|" or not _KINDS.keys() >= set(forms.values()):
         return None
-    if python_allowance.covers(2e-7 * len(text)):  # a small file is not worth loading Numba for
+    if python_allowance.covers(5e-9 * len(text)):  # a small file is not worth loading Numba for
         return None
     positions = {name: i for i, name in enumerate(names)}  # names may repeat
     in_order = sorted(plan, key=positions.__getitem__)

@@ -23,7 +23,7 @@ from ...numerics.block import Block, Rows, join
 from ...numerics.double import widen
 from ...numerics.kernels.buffers import shifted
 from ...numerics.kernels.descent import ADAGRAD_EPSILON, soft_threshold
-from ...numerics.kernels.jit import loose_kernel
+from ...numerics.kernels.jit import loose_kernel, small_kernel
 from ...numerics.types import Array
 from ...solvers.driver import Run, Solver, Steps, drive
 from ...solvers.epochs import Curvature, Schedule
@@ -203,7 +203,7 @@ class DevianceProblem(Problem):
             yield point if self.smooth else self.at(self.proximal(average - rate * point.gradient, rate))
 
 
-@loose_kernel
+@small_kernel(seconds=lambda matrix, *_: 4e-6 * matrix.size, kind=loose_kernel)
 def _epoch(
     matrix: Array,
     rows: Array,
@@ -227,7 +227,7 @@ def _epoch(
             eta = rows[1, i]
             for j in range(coef.size):
                 eta += matrix[i, j] * coef[j]
-            residual = rows[0, i] - 1 / (1 + math.exp(-eta))
+            residual = rows[0, i] - 1 / (1 + np.exp(-eta))
             for j in range(coef.size):
                 score[j] += matrix[i, j] * residual * rows[2, i] / batch
         share = min(batch, order.size - start) / batch

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...numerics.block import Block
 from ...numerics.double import for_kernel
-from ...numerics.kernels.buffers import ADDRESS, STRIDE, address_of, column_lanes
-from ...numerics.kernels.jit import bare_kernel, helper, loose_kernel
+from ...numerics.kernels.buffers import ADDRESS, STRIDE, address_of, as_columns, column_lanes
+from ...numerics.kernels.jit import bare_kernel, helper, loose_kernel, python_allowance
 from ...numerics.kernels.lanes import LANES, Register, fma, lesser, load, prefetch, splat, store, total
 from ...numerics.types import Array
 
@@ -20,6 +20,8 @@ def plain_predictor(block: Block, coef: Array) -> Array:
         linear: Array = block.panels[0] @ coef[1:]
         linear += coef[0]
         return linear
+    if _is_small(block):
+        return np.asarray(coef[0] + coef[1:] @ as_columns(block)[:-1])
     out = np.full(block.size + LANES, coef[0])
     _add_multiples(block.layout[:-1], np.array(coef[1:]), block.size, out)
     return out[: block.size]
@@ -31,6 +33,8 @@ def plain_sums(block: Block, values: Array) -> Array:
     sums[0] = values.sum()
     if _is_matrix(block):
         sums[1:] = values @ block.panels[0]
+    elif _is_small(block):
+        sums[1:] = as_columns(block)[:-1] @ values
     else:
         _dot_columns(block.layout[:-1], np.concatenate([values, np.zeros(LANES)]), block.size, sums[1:])
     return sums
@@ -42,7 +46,7 @@ def canonical_sums(block: Block, y: Array, coef: Array, is_logit: bool) -> Array
     Each row is then read once, and not once for η and again for the sums.
     """
     matrix = block.panels[0]
-    if not (_is_matrix(block) and not block.sparse and matrix.flags.c_contiguous):
+    if not (_is_matrix(block) and not block.sparse and matrix.flags.c_contiguous) or _is_small(block):
         return None
     sums = np.zeros(block.width)
     offset, mass = (_ABSENT if each is None else for_kernel(each) for each in (block.offset, block.mass))
@@ -89,6 +93,10 @@ def _exponential(x: Register) -> Register:
     for _ in range(7):
         value = value * value
     return value
+
+
+def _is_small(block: Block) -> bool:
+    return python_allowance.covers(2e-5 + 2e-9 * block.size * block.width)
 
 
 def _is_matrix(block: Block) -> bool:

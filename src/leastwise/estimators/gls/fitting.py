@@ -14,7 +14,7 @@ from ...dataset.sample import Sample
 from ...inference.solution import Solution
 from ...model.weighted import solve_weighted
 from ...numerics.block import merge
-from ...numerics.kernels.jit import small_kernel
+from ...numerics.kernels.jit import at_once, small_kernel
 from ...numerics.types import Array
 from .layout import Layout, by_pattern
 from .likelihood import ErrorCovariance, Pattern, Point, Search, Table
@@ -185,10 +185,10 @@ def _weighted_products(covariance: ErrorCovariance, weights: Array, runs: Iterab
     return np.asarray((total + total.T) / 2)
 
 
-@small_kernel(seconds=lambda values, *_: 1e-6 * values.size)
+@small_kernel(seconds=lambda values, *_: 2e-6 * len(values))
 def _filter(values: Array, decay: Array, state: Array, out: Array) -> None:
     """Add to each row the sum before it times its decay. Overwrites `state`, the last such sum."""
     for i in range(len(values)):
-        for j in range(len(state)):
+        for j in at_once(0, len(state)):
             state[j] = values[i, j] + decay[i] * state[j]
             out[i, j] = state[j]

@@ -1,5 +1,6 @@
 """Handing functions to Numba, keeping what it compiles on disk, and telling a user who is kept waiting."""
 
+import gc
 import hashlib
 import inspect
 import os
@@ -16,11 +17,13 @@ from typing import Any, ClassVar
 import numba
 from numba.core import event, serialize
 from numba.core.caching import CompileResultCacheImpl, NullCache
-from numba.core.codegen import CPUCodegen
-from numba.core.compiler import CompileResult
+from numba.core.codegen import CPUCodegen, JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUContext
 from numba.core.runtime import rtsys
+from numba.core.typing.builtins import Range
+from numba.core.typing.templates import infer_global
 from numba.extending import typeof_impl
 
 from . import instructions  # noqa: F401  (Numba must know them before it compiles)
@@ -28,6 +31,7 @@ from .lanes import LANES
 
 ArgumentTypes = tuple[numba.types.Type, ...]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 PATIENCE = 1.0  # seconds of compiling, over all kernels
 
@@ -117,11 +121,38 @@ def _write(path: Path, contents: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """A helper is optimised and turned into machine code within its callers, so neither is done for it alone."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a copy
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Callable[..., object]) -> CompileResult:
+        if self.state.flags.forceinline:
+            self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__name__)
+        was_collecting = gc.isenabled()
+        gc.disable()  # sweeps over Numba's many objects would take an eighth of the time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def dispatcher_of(function: Callable[..., object], cached: bool = True, **options: object) -> Callable[..., object]:
     """The function, to be compiled for the types of the arguments that it gets."""
     njit: Any = numba.njit  # its own types omit these options
     with global_compiler_lock:  # the first dispatcher sets up LLVM, which a fork must not interrupt
-        dispatcher = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        dispatcher = njit(function, pipeline_class=_Compiler, **_OPTIONS, **options)
     if cached:
         dispatcher._cache = KernelCache(function)  # Numba has no public way to choose a cache
     # Numba would compile a callee again for each constant that it is passed. LLVM folds those in anyway.
@@ -130,9 +161,10 @@ def dispatcher_of(function: Callable[..., object], cached: bool = True, **option
     return dispatcher
 
 
-def recognise(deferred: type) -> None:
+def recognise(deferred: type, as_range: Callable[..., object]) -> None:
     """Let kernels call the instances of a class, each of which has a dispatcher as its attribute `compiled`."""
     typeof_impl.register(deferred, lambda function, _: numba.typeof(function.compiled))
+    infer_global(as_range, numba.types.Function(type("AsRange", (Range,), {"key": range})))
 
 
 class _Notice(event.Listener):

@@ -7,7 +7,7 @@ coefficients that may not be negative.
 import numpy as np
 
 from ..types import EPS, Array
-from .jit import helper, kernel, loose_kernel
+from .jit import at_once, helper, kernel, loose_kernel, numpy_form, small_kernel
 from .lanes import LANES, fma, load, prefetch, splat, store
 
 ADAGRAD_EPSILON = 1e-8
@@ -52,7 +52,18 @@ def duality_gap(u: Array, score: Array, rss: float, l1: Array, l2: Array, positi
     return gap if gap > violation else violation
 
 
-@kernel
+@numpy_form(duality_gap, seconds=lambda u, *_: 4e-5 + 2e-8 * u.size)
+def _duality_gap_by_numpy(u: Array, score: Array, rss: float, l1: Array, l2: Array, positive: Array) -> float:
+    ridge_score = score - l2 * u
+    bounded = l1 != 0
+    size = np.where(positive & (bounded | (u == 0)), ridge_score, np.abs(ridge_score)) - 8 * EPS * (1 + np.abs(u).sum())
+    dual_scale = (l1 / size).min(initial=1.0, where=bounded & (size > 0))
+    rss += (l2 * u) @ u
+    gap = 0.5 * rss * (1 - dual_scale) ** 2 + l1 @ np.abs(u) - dual_scale * (ridge_score @ (u * bounded))
+    return float(max(size.max(initial=0.0, where=~bounded), gap))
+
+
+@small_kernel(seconds=lambda *_: 0.0)  # what it calls is counted
 def path_gaps(alphas: Array, coefs: Array, scores: Array, rss: Array, l1: Array, l2: Array, positive: Array) -> Array:
     """`duality_gap` for each α, of a row of `coefs` and of `scores`, with the weights l1 and l2 times that α."""
     gaps = np.empty(alphas.size)
@@ -61,15 +72,15 @@ def path_gaps(alphas: Array, coefs: Array, scores: Array, rss: Array, l1: Array,
     return gaps
 
 
-@kernel
+@small_kernel(seconds=lambda *_: 3e-6)
 def _scaled(weights: Array, alpha: float) -> Array:
     scaled = np.empty(weights.size)
-    for j in range(weights.size):
+    for j in at_once(0, weights.size):
         scaled[j] = alpha * weights[j]
     return scaled
 
 
-@kernel
+@small_kernel(seconds=lambda _, coefs, i: 5e-7 * coefs.shape[1])
 def extrapolate(alphas: Array, coefs: Array, i: int) -> None:
     """Overwrite row i with a start for its α. While the support holds, the lasso's path is a straight line."""
     has_slope = i >= 2 and alphas[i - 1] != alphas[i - 2]
@@ -94,7 +105,13 @@ def sweeps_before_newton(u: Array) -> int:
     return min(max(3, factoring_cost, overhead), 50)
 
 
-@kernel
+@numpy_form(sweeps_before_newton, seconds=lambda u: 1e-4)
+def _one_sweep(u: Array) -> int:
+    """In Python, a single sweep does."""
+    return 1
+
+
+@small_kernel(seconds=lambda *_: 0.0)
 def gram_path(
     gram: Array,
     target: Array,
@@ -122,7 +139,7 @@ def gram_path(
     return alphas.size
 
 
-@loose_kernel
+@small_kernel(seconds=lambda *arguments: 3e-6 * arguments[-2] * arguments[-1].size, kind=loose_kernel)
 def gram_sweeps(
     gram: Array,
     target: Array,
@@ -143,7 +160,7 @@ def gram_sweeps(
         if u[j]:
             change = u[j]
             column = gram[j]
-            for k in range(u.size):
+            for k in at_once(0, u.size):
                 score[k] -= change * column[k]
     gap = np.inf
     for _ in range(max_sweeps):
@@ -152,7 +169,7 @@ def gram_sweeps(
             if new != u[j]:  # most zeros stay zero, which skips the update of every score
                 change = new - u[j]
                 column = gram[j]
-                for k in range(u.size):
+                for k in at_once(0, u.size):
                     score[k] -= change * column[k]
                 u[j] = new
         rss = null
@@ -204,7 +221,7 @@ def column_sweeps(
                 u[j] = new
 
 
-@loose_kernel
+@small_kernel(seconds=lambda matrix, *_: 5e-7 * matrix.size, kind=loose_kernel)
 def squared_row_norms(matrix: Array, centre: Array, inverse_scale: Array) -> Array:
     """‖aᵢ‖² for each centred and scaled row."""
     norms = np.empty(matrix.shape[0])
@@ -240,7 +257,11 @@ def _fetch_ahead(matrix: Array, response: Array, mass: Array, order: Array, visi
             prefetch(matrix.ctypes.data + order[visit + _ROWS_AHEAD] * matrix.strides[0] + offset)
 
 
-@loose_kernel
+def _seconds_of_steps(*_: Array, order: Array, u: Array, **others: object) -> float:
+    return 4e-6 * order.size * u.size
+
+
+@small_kernel(_seconds_of_steps, kind=loose_kernel)
 def dense_steps(
     matrix: Array,
     centre: Array,

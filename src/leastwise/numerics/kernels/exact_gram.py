@@ -3,7 +3,7 @@
 The second half of each buffer holds the low parts of the columns.
 """
 
-from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
@@ -87,37 +87,26 @@ def sum_compensated(
                 table[0, i, j], table[1, i, j] = add(table[0, i, j], table[1, i, j], sum_high, sum_low)
 
 
-def seconds_by_numpy(size: int, width: int) -> float:
-    return 2e-4 * (2 + min(size, RUN_ROWS) / LANES) + 8e-8 * size * width**2
+def sum_by_slices(columns: Array, leftovers: Array, roots: tuple[Array, Array] | None, shift: Array) -> Array:
+    """The table by BLAS, for columns of shape (..., columns, rows) whose first is ones (after Ozaki and others).
 
-
-def sum_compensated_by_numpy(
-    columns: Array, leftovers: Mapping[int, Array], roots: Array, shift: Array, table: Array
-) -> None:
-    """The sums of `sum_compensated` in the same order, for all pairs of columns and all runs at once."""
-    width = table.shape[1]
-    size = columns.shape[1]
-    run = min(size + -size % LANES, RUN_ROWS)
-    buffer = np.zeros((2, width, size + -size % run))
-    leftover = np.array([leftovers.get(j, np.zeros(size)) for j in range(len(columns))])
-    buffer[0, 0, :size] = roots
-    buffer[:, 1:, :size] = _weighted(columns, leftover, shift[:, None], roots, np.zeros(size))
-    registers = buffer.reshape(2, width, -1, run // LANES, LANES)  # by part, column, run, register and lane
-    i, j = np.triu_indices(width)
-    high = low = np.zeros((len(i), registers.shape[2], LANES))
-    for register in range(run // LANES):
-        a = registers[:, :, :, register][:, i]
-        b = registers[:, :, :, register][:, j]
-        high, low = add_product(high, low, a[0], a[1], b[0], b[1])
-    while low.shape[2] > 1:
-        low = np.add(*np.split(low, 2, axis=2))
-    sum_high = np.zeros(high.shape[:2])
-    sum_low = low[..., 0]
-    for index in range(LANES):
-        sum_high, rounding = two_sum(sum_high, high[..., index])
-        sum_low += rounding
-    for run_high, run_low in zip(sum_high.T, sum_low.T):
-        table[:, i, j] = add(table[0, i, j], table[1, i, j], run_high, run_low)
+    Each column is cut into slices of so few bits that their products add up exactly, and a remainder too small to tell.
+    """
+    high, low = two_sum(columns, -shift)
+    high, low = two_sum(high, low + leftovers)
+    if roots is not None:
+        high, low = multiply(high, low, *roots)
+    bits = (53 - columns.shape[-1].bit_length()) // 2
+    offset = np.ldexp(1.5, np.frexp(np.abs(high).max(axis=-1, keepdims=True))[1] + 52)
+    slices = []
+    for _ in range(3):
+        offset = offset / 2**bits
+        slices.append(high + offset - offset)
+        high, low = two_sum(high - slices[-1], low)
+    table = 0.0, 0.0
+    for a, b in product([high, *slices[::-1]], repeat=2):
+        table = add(*table, a @ b.mT, 0.0)
+    return np.array(table)
 
 
 @helper

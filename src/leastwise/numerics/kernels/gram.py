@@ -28,8 +28,9 @@ from .buffers import (
     run_address,
     shift_by_numpy,
     shift_rows,
+    shifted,
 )
-from .exact_gram import is_long, seconds_by_numpy, sum_compensated, sum_compensated_by_numpy, sum_on_offsets
+from .exact_gram import is_long, sum_by_slices, sum_compensated, sum_on_offsets
 from .jit import bare_kernel, helper, python_allowance
 from .lanes import LANES, REGISTER, load, splat, store
 from .tiles import BLAS_WIDTH, add_diagonal_tile, add_tile, is_tall
@@ -52,8 +53,8 @@ def cross_products(block: Block, exact: bool) -> CrossProducts:
     width = block.width + 1
     roots = NO_ROOTS if block.mass is None else np.sqrt(block.mass)
     table = np.zeros((2, width, width))
-    if exact and not is_long(size, width) and python_allowance.covers(seconds_by_numpy(size, width)):
-        return _by_numpy(block, table)
+    if python_allowance.covers((10 if exact else 1) * _seconds_by_numpy(block)):
+        return _by_numpy(block, exact)
     layout = block.layout
     shift, limits = _shift_and_limits(block)
     if not exact:
@@ -70,6 +71,9 @@ def cross_products(block: Block, exact: bool) -> CrossProducts:
 
 def shifted_gram(block: Block, shift: Array, factors: Array = NO_ROOTS) -> Array:
     """The Gram matrix of `[1, Z - shift]` in plain precision, with each row times its factor instead of its weight."""
+    if python_allowance.covers(_seconds_by_numpy(block)):
+        columns = shifted(block, shift) * (factors if factors.size else 1.0)
+        return np.asarray(columns @ columns.T)
     table = _sum_plainly(block.layout, for_kernel(factors), np.array(shift), block.size, new_limits(block.width))
     return np.triu(table[0]) + np.triu(table[0], 1).T
 
@@ -85,7 +89,7 @@ def gram_of_columns(columns: Array, factors: Array | None = None) -> Array:
 
 def can_pick(block: Block) -> bool:
     """Whether `picked_cross_products` is the faster way: for a row-major matrix that is summed in tiles."""
-    if block.sparse or block.panels[0].ndim == 1 or block.width + 1 >= BLAS_WIDTH:
+    if python_allowance.seconds or block.sparse or block.panels[0].ndim == 1 or block.width + 1 >= BLAS_WIDTH:
         return False
     return bool(block.panels[0].strides[1] == 8 and block.panels[0].shape[1] >= LANES)
 
@@ -124,13 +128,30 @@ def _tile_buffer(width: int, size: int) -> Array:
     return new_buffer(in_fours(width), min(size, run))
 
 
+def _seconds_by_numpy(block: Block) -> float:
+    return 5e-5 + block.size * block.width * (8e-9 + 5e-11 * block.width)
+
+
 @np.errstate(all="ignore")
-def _by_numpy(block: Block, table: Array) -> CrossProducts:
+def _by_numpy(block: Block, exact: bool) -> CrossProducts:
     columns = as_columns(block)
     shift = shift_by_numpy(columns)
-    sum_compensated_by_numpy(columns, block.low, np.sqrt(block.masses), shift, table)
-    limits = np.fmin.reduce([columns, -columns], axis=2, initial=np.inf)
-    return CrossProducts(table=table, shift=shift, limits=limits)
+    limits = np.fmin.reduce(columns, axis=1, initial=np.inf), -np.fmax.reduce(columns, axis=1, initial=-np.inf)
+    roots = None if block.mass is None else np.sqrt(block.mass)
+    columns = np.vstack([np.ones(block.size), columns])
+    centre = np.r_[0.0, shift][:, None]
+    if exact:
+        leftovers = np.zeros(columns.shape)
+        for j, low in block.low.items():
+            leftovers[1 + j] = low
+        table = sum_by_slices(columns, leftovers, None if roots is None else (roots, 0 * roots), centre)
+    else:
+        columns -= centre
+        columns *= 1.0 if roots is None else roots
+        table = np.zeros((2, len(columns), len(columns)))
+        for run in np.split(columns, range(_BLAS_RUN_ROWS // 4, block.size, _BLAS_RUN_ROWS // 4), axis=1):
+            table[:] = add(table[0], table[1], run @ run.T, 0.0)
+    return CrossProducts(table=table, shift=shift, limits=np.array(limits))
 
 
 @bare_kernel

@@ -4,7 +4,8 @@ Reading by address lets one compiled kernel serve C order, Fortran order and the
 frame without a copy. Explicit registers keep the order of every sum, which compensated arithmetic needs and
 which rules out the compiler's own vectoriser.
 
-Each function here stands for the one of its name in `instructions`, which describes it and needs Numba.
+Each function here stands for the one of its name in `instructions`, which describes it and needs Numba. A few
+also run in Python, where a register is an array of any length and an address is a view of one.
 """
 
 import os
@@ -40,26 +41,28 @@ class Register(Protocol):
     def __neg__(self) -> Self: ...
 
 
-def _instruction() -> Callable[..., Any]:
-    def only_compiled(*_: object) -> None:
-        raise TypeError("Only a compiled kernel has registers and addresses.")
+def _instruction(on_arrays: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    def in_python(*arguments: object) -> object:
+        if on_arrays is None:
+            raise TypeError("Only a compiled kernel has this instruction.")
+        return on_arrays(*arguments)
 
-    return only_compiled
+    return in_python
 
 
 add_totals = _instruction()
 byte = _instruction()
 gather = _instruction()
-if_less = _instruction()
+if_less = _instruction(lambda a, b, then, otherwise: np.where(a < b, then, otherwise))
 lane = _instruction()
 lesser = _instruction()
-load = _instruction()
-magnitude = _instruction()
+load = _instruction(np.copy)
+magnitude = _instruction(np.abs)
 peek = _instruction()
-prefetch = _instruction()
-splat = _instruction()
-square_root = _instruction()
-store = _instruction()
+prefetch = _instruction(lambda address: None)
+splat = _instruction(float)
+square_root = _instruction(np.sqrt)
+store = _instruction(np.copyto)
 total = _instruction()
 transpose = _instruction()
 transpose_picked = _instruction()

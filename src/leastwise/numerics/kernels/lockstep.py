@@ -5,14 +5,15 @@ Afterwards the diagonal holds the inverse of each column's residual sum of squar
 row to its left holds the negated coefficients of that regression.
 """
 
-from typing import NamedTuple
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..double import add, add_product, divide, multiply, two_sum
 from ..types import EPS, Array
 from .buffers import aligned
-from .jit import bare_kernel, helper
+from .jit import bare_kernel, helper, numpy_form, small_kernel
 from .lanes import LANES, REGISTER, Register, if_less, load, magnitude, splat, square_root, store, transpose
 from .sum_tables import new_tables, padded
 
@@ -116,6 +117,25 @@ def _add_multiple(row: int, start: int, stop: int, by_high: Register, by_low: Re
     for j in range(start, stop):
         high, low = multiply(by_high, by_low, *_get(source, j))
         _set(row, j, *add(high, low, *_get(row, j)))
+
+
+# In Python there is a lane for every table, and the same elimination runs on views in place of addresses.
+numpy_form(_row)(getitem)
+numpy_form(_get)(lambda row, j: tuple(row[j].copy()))
+numpy_form(_high)(lambda row, j: row[j, 0].copy())
+numpy_form(_fact)(lambda columns, fact, j: columns[fact, j])
+
+
+@numpy_form(_set)
+def _set_in_view(row: Array, j: int | slice, high: Array, low: Array) -> None:
+    row[j, 0] = high
+    row[j, 1] = low
+
+
+@numpy_form(_add_multiple)
+def _add_multiple_of_view(row: Array, start: int, stop: int, by_high: Array, by_low: Array, source: Array) -> None:
+    j = slice(start, stop)
+    _set_in_view(row, j, *add(*multiply(by_high, by_low, source[j, 0], source[j, 1]), row[j, 0], row[j, 1]))
 
 
 @helper
@@ -260,7 +280,7 @@ def _take_norms(cells: Array, columns: Array) -> None:
         store(_fact(columns, _NORM, j), square_root(variance))
 
 
-@bare_kernel
+@small_kernel(seconds=lambda lockstep, *_: 3e-6 * len(lockstep.cells), kind=bare_kernel)
 def _mark_dependencies(lockstep: Lockstep, lane: int, solved: Solved) -> None:
     """A dependent column has no coefficient, and those that it depends on are not estimable.
 
@@ -319,6 +339,36 @@ def solve_waiting(lockstep: Lockstep, count: int, solved: Solved) -> None:
                         solved.triangles[fit, i * (i + 1) // 2 + j, part] = cells[i, j, part, lane]
 
 
+def seconds_to_solve(count: int, width: int) -> float:
+    return width**2 * (6e-5 + 2e-8 * width * count)
+
+
+@np.errstate(all="ignore")
+def solve_by_numpy(lockstep: Lockstep, tables: Array, fits: Array, solved: Solved) -> Lockstep:
+    """As `solve_waiting`, for any number of tables. Returns the memory that they were solved in."""
+    width = len(lockstep.rounding)
+    first = 0 if lockstep.intercept else 1
+    cells = tables[..., :width].transpose(1, 3, 2, 0).copy()
+    columns = np.zeros((3, width, len(fits)))
+    totals = np.empty((3, len(fits)))
+    _eliminate(cells, columns, totals, lockstep.rounding, lockstep.intercept)
+    _take_norms(cells, columns)
+    rss, explained, rank = totals
+    df = solved.n[fits] - rank
+    solved.rank[fits] = rank
+    solved.sigma[fits] = sigma = np.where(df > 0, np.sqrt(rss / df), np.nan)
+    solved.r_squared[fits] = np.where(explained + rss > 0, explained / (explained + rss), np.nan)
+    solved.coef[fits] = 0.0 - cells[width - 1, first:-1, 0].T
+    solved.std_error[fits] = (sigma * columns[_NORM, first:-1]).T
+    solved.estimable[fits] = True
+    if len(solved.triangles):
+        solved.triangles[fits] = cells[np.tril_indices(width)].transpose(2, 0, 1)
+    lockstep = lockstep._replace(fits=fits, cells=cells, columns=columns)
+    for lane in np.flatnonzero(rank < width - 1 - first):
+        _mark_dependencies(lockstep, lane, solved)
+    return lockstep
+
+
 @helper
 def predict_row(cells: Array, columns: Array, lane: int, rows: Array, row: int) -> float:
     """Predict a row from a lane's solved table. NaN if the row breaks a dependency among the columns."""
@@ -331,6 +381,18 @@ def predict_row(cells: Array, columns: Array, lane: int, rows: Array, row: int) 
             if not abs(_combination(cells, i, lane, rows, row) + rows[row, 0, i]) <= 1e-12 * size:
                 return np.nan
     return 0.0 - _combination(cells, response, lane, rows, row)
+
+
+@numpy_form(predict_row)
+def _predict_rows(cells: Array, columns: Array, lanes: Any, rows: Array, chosen: Any) -> Array:
+    response = cells.shape[0] - 2
+    predictions = 0.0 - np.asarray(_combination(cells, response, lanes, rows, chosen))
+    values = rows[chosen, 0].T
+    for i in np.flatnonzero(~cells[1:response, 1:response, 0].diagonal().all(axis=0)) + 1:
+        size = abs(values[i]) + EPS * columns[_SIZE, i, lanes] + abs(cells[i, :i, 0][:, lanes] * values[:i]).sum(axis=0)
+        holds = abs(_combination(cells, i, lanes, rows, chosen) + values[i]) <= 1e-12 * size
+        predictions[~holds & (cells[i, i, 0, lanes] == 0)] = np.nan
+    return predictions
 
 
 @helper

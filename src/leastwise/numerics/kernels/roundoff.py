@@ -18,9 +18,10 @@ def two_sum(a: Part, b: Part) -> tuple[Part, Part]:
 
 
 def fma(a: Part, b: Part, c: Part) -> Any:
-    """a·b + c with one rounding. Kernels have an instruction for it; here, near overflow there may be two."""
+    """a·b + c with one rounding, for which kernels have an instruction. Arrays get two, unless a·b and c cancel."""
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) or isinstance(c, np.ndarray):
-        return _fma_of_arrays(a, b, c)
+        product, rounding = exact_products(a, b)
+        return product + c + rounding
     product, rounding = _exact_product(float(a), float(b))
     if not math.isfinite(product + rounding + c):
         return np.float64(product + c)
@@ -42,13 +43,7 @@ def _exact_product(a: Part, b: Part) -> tuple[Part, Part]:
     return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
 
 
-def _fma_of_arrays(a: Part, b: Part, c: Part) -> Array:
-    """The small parts are added with rounding to odd, so that rounding again is harmless (Boldo and Melquiond)."""
+def exact_products(a: Part, b: Part) -> tuple[Array, Array]:
+    """Products of arrays and their rounding errors, which are left at 0 near overflow."""
     product, rounding = _exact_product(a, b)
-    high, low = two_sum(product, c)
-    small, lost = two_sum(low, rounding)
-    bits = small.view(np.int64)
-    away_from_zero = np.where((lost > 0) == (small > 0), 1, -1)
-    odd = bits + away_from_zero * ((lost != 0) & (bits & 1 == 0))
-    fused = high + odd.view(float)
-    return np.where(np.isfinite(fused), fused, high)
+    return product, np.where(np.isfinite(rounding), rounding, 0.0)

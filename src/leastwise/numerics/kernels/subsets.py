@@ -7,7 +7,7 @@ rows to the RSS, and leaves the other rows projected off them. Projections keep 
 import numpy as np
 
 from ..types import Array
-from .jit import helper, loose_kernel
+from .jit import at_once, helper, loose_kernel, numpy_form, small_kernel
 
 
 @helper
@@ -18,10 +18,13 @@ def _product(a: Array, b: Array) -> float:
     return total
 
 
+numpy_form(_product)(np.dot)
+
+
 @helper
 def _project_off(row: Array, unit: Array) -> None:
     along = _product(row, unit)
-    for k in range(row.size):
+    for k in at_once(0, row.size):
         row[k] -= along * unit[k]
 
 
@@ -33,7 +36,7 @@ def _orthonormalise(rows: Array, first: int, stop: int, effects: Array) -> float
         for j in range(first, i):
             _project_off(rows[i], rows[j])
         shrink = 1 / np.sqrt(_product(rows[i], rows[i]))
-        for k in range(effects.size):
+        for k in at_once(0, effects.size):
             rows[i, k] *= shrink
         increase += _product(rows[i], effects) ** 2
     return increase
@@ -60,7 +63,7 @@ def _has_margins(subset: int, margins: Array) -> bool:
     return needed & ~subset == 0
 
 
-@loose_kernel
+@small_kernel(seconds=lambda root, *_: 1e-4 * len(root) * 1.35 ** min(len(root), 99), kind=loose_kernel)
 def best_subsets(root: Array, effects: Array, starts: Array, margins: Array, best_rss: Array, best: Array) -> None:
     """For each number of columns, the subset of least RSS that has at most that many and all its terms' margins.
 
@@ -115,7 +118,7 @@ def best_subsets(root: Array, effects: Array, starts: Array, margins: Array, bes
             term = free[depth, other]
             free[depth + 1, other] = term
             for i in range(starts[term], starts[term + 1]):
-                for k in range(effects.size):
+                for k in at_once(0, effects.size):
                     rows[depth + 1, i, k] = rows[depth, i, k]
                 for j in range(starts[dropped], starts[dropped + 1]):
                     _project_off(rows[depth + 1, i], rows[depth, j])

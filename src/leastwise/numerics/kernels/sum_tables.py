@@ -6,6 +6,8 @@ pairs of vectors, high parts and then low, padded to whole registers and `pitch`
 shift. Helpers take tables and rows by address.
 """
 
+import numpy as np
+
 from ..double import add, add_product, multiply, two_sum
 from ..types import Array
 from .buffers import aligned
@@ -84,6 +86,11 @@ def set_shift(tables: Array, index: int, first: int, second: int, third: int) ->
         b = load(second + offset)
         store(shift + offset, _greater(lesser(a, b), lesser(_greater(a, b), load(third + offset))))
     tables[index, width, 0, 0] = 0.0
+
+
+def shifts_by_numpy(rows: Array, width: int, intercept: bool) -> Array:
+    """What `set_shift` gives, for rows of shape (tables, 3, parts, columns); or zeros, without an intercept."""
+    return np.where(intercept & (np.arange(width) > 0), np.sort(rows[:, :, 0, :width], axis=1)[:, 1], 0.0)
 
 
 @helper

@@ -24,7 +24,7 @@ from .buffers import (
     run_address,
     shifted,
 )
-from .jit import bare_kernel, helper, kernel, small_kernel
+from .jit import at_once, bare_kernel, helper, kernel, python_allowance, small_kernel
 from .lanes import LANES, Register, add_totals, fma, load, prefetch, splat, store
 
 Four = tuple[Register, Register, Register, Register]
@@ -136,6 +136,8 @@ def _few_products(columns: Array, vectors: Array, out: Array) -> None:
 
 def few_products(vectors: Array, columns: Array) -> Array:
     """vectors @ columns.T in one read of the columns, each contiguous. BLAS is slower for so few vectors."""
+    if python_allowance.covers(1e-9 * columns.size):
+        return np.asarray(vectors @ columns.T)
     count, size = vectors.shape
     padded = new_buffer(in_fours(count), size)
     padded[:count, :size] = vectors
@@ -146,7 +148,8 @@ def few_products(vectors: Array, columns: Array) -> Array:
 
 def is_tall(columns: int, size: int) -> bool:
     """Whether tiles beat BLAS by enough to be worth a kernel. Without AVX-512 they do not."""
-    return LANES == 8 and 8 <= columns < BLAS_WIDTH and size >= RUN_ROWS and columns * size >= 50_000
+    is_large = LANES == 8 and 8 <= columns < BLAS_WIDTH and size >= RUN_ROWS and columns * size >= 50_000
+    return is_large and not python_allowance.covers(2e-9 * columns * size)
 
 
 def shifted_sums(block: Block, shift: Array) -> Array:
@@ -234,6 +237,8 @@ def _times_rows(
 
 def squared_lengths(matrix: Array, block: Block, shift: Array) -> Array:
     """For each row, the sum of the squares of `triangular_times_rows`, which is never stored."""
+    if python_allowance.covers(2e-9 * len(matrix) * block.size):
+        return np.asarray(np.square(triangular_times_rows(matrix, block, shift)).sum(axis=0))
     out = np.empty(block.size + 4 * LANES)
     ends = matrix.shape[1] - (matrix[:, ::-1] != 0).argmax(axis=1)
     buffer = new_buffer(1 + block.width, RUN_ROWS)
@@ -309,19 +314,19 @@ class Powers:
         return with_others[: 2 * pairs, : others.width].reshape(pairs, 2, -1), within_pairs.reshape(pairs, 2, 2)
 
 
-@small_kernel(seconds=lambda *arguments: 5e-7 * arguments[-1].size)
+@small_kernel(seconds=lambda _, indices, *others: 1e-5 * indices.size + 2e-9 * others[-1].size)
 def _next_powers(columns: Array, indices: Array, variances: Array, degrees: Array, powers: Array) -> None:
     for k in range(indices.size):
         scale = 1 / np.sqrt(variances[k]) if variances[k] > 0 else 0.0
         column = columns[indices[k]]
         lower = powers[k, 0]
         higher = powers[k, 1]
-        for i in range(column.size):
+        for i in at_once(0, column.size):
             value = column[i] * scale
             lower[i] = value * value
             higher[i] = value * value * value
         for _ in range(1, degrees[k]):
-            for i in range(column.size):
+            for i in at_once(0, column.size):
                 lower[i] = higher[i]
                 higher[i] *= column[i] * scale
 

@@ -25,7 +25,7 @@ from ...numerics.kernels.buffers import (
     new_limits,
     run_address,
 )
-from ...numerics.kernels.jit import helper, kernel
+from ...numerics.kernels.jit import helper, kernel, python_allowance
 from ...numerics.kernels.lanes import (
     LANES,
     add_totals,
@@ -80,6 +80,8 @@ class Clipping:
 
 def clip(block: Block, coordinates: Coordinates, coef: Array, threshold: float) -> tuple[Clipping, Array]:
     """All that a step needs from a block, in one read of it; and each row's |r|."""
+    if python_allowance.covers(1e-4 + 5e-9 * block.size * block.width):
+        return _clip_by_numpy(block, coordinates, coef, threshold)
     matrix = coordinates.matrix
     centre = coordinates.profile.mean
     if matrix is None or block.low:  # then the kernel gets rows that are whitened already
@@ -116,6 +118,26 @@ def clip(block: Block, coordinates: Coordinates, coef: Array, threshold: float) 
         loss=sums.item(0),
         squares=sums.item(1),
         clipped=sums.item(2),
+        largest=_largest(block, sizes),
+    )
+    return clipping, sizes
+
+
+def _clip_by_numpy(block: Block, coordinates: Coordinates, coef: Array, threshold: float) -> tuple[Clipping, Array]:
+    roots = 1.0 if block.weights is None else np.sqrt(block.weights)
+    values = residuals(block, coef) * roots
+    rows = coordinates.whitener(block) * roots
+    counted = rows if block.counts is None else rows * block.counts
+    sizes = np.abs(values)
+    clipped = sizes > threshold
+    bounded = np.minimum(sizes, threshold)
+    clipping = Clipping(
+        curvature=(counted * ~clipped) @ rows.T,
+        inner=counted @ (values * ~clipped),
+        outer=counted @ (np.sign(values) * clipped),
+        loss=block.total(bounded * (sizes - bounded / 2)),
+        squares=block.total(bounded**2),
+        clipped=block.total(clipped),
         largest=_largest(block, sizes),
     )
     return clipping, sizes
