@@ -99,7 +99,9 @@ def test_what_a_diverged_solver_leaves_unwritten_is_said(tmp_path):
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "predict"])
 def test_the_first_example_in_the_help_runs(name, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    if name in ("score", "show"):
+    if name == "inverse":
+        lw.fit("mpg ~ wt", ROOT / "examples/mtcars.csv").save(tmp_path / "curve.json")
+    if name in ("score", "monitor", "show"):
         lw.fit("progression ~ .", ROOT / "examples/diabetes.csv").save(tmp_path / "model.json")
     for index in (1, 2, 3) if name == "pool" else ():
         lw.fit("chl ~ bmi", ROOT / "examples/imputed.csv", subset=f"imputation == {index}").save(
