@@ -1,4 +1,4 @@
-"""Absorbed effects beside fixest and pyfixest: from a data frame to clustered errors, with five predictors."""
+"""Absorbed effects beside fereg, fixest and pyfixest: from a data frame to clustered errors, with five predictors."""
 
 import json
 import shutil
@@ -87,6 +87,13 @@ def ours(data: pd.DataFrame, factors: str) -> np.ndarray:
     return np.r_[fit.coef, fit.std_error]
 
 
+def with_fereg(data: pd.DataFrame, factors: str) -> np.ndarray:
+    import fereg
+
+    fit = fereg.feols(formula(factors), data, vcov={"CRV1": "worker"}, copy_data=False, store_data=False)
+    return np.r_[fit.coef(), fit.se()]
+
+
 def with_pyfixest(data: pd.DataFrame, factors: str, demeaner: Any, turns: int = 3) -> Run:
     """A quick fit is timed several times."""
     import pyfixest as pf
@@ -145,15 +152,22 @@ def race(work: str, data: pd.DataFrame, factors: str, targets: dict[str, float],
     import pyfixest as pf
 
     expected = reference(data, factors)
-    own = side_by_side({"ours": lambda: ours(data, factors)}, same(expected, 1e-10))["ours"]
-    peers = {"fixest": with_fixest(data, factors)} if shutil.which("Rscript") else {}
+    answers: dict[str, np.ndarray] = {}
+    contenders = {"ours": lambda: ours(data, factors), "fereg": lambda: with_fereg(data, factors)}
+    seconds = side_by_side(contenders, answers.__setitem__)
+    same(expected, 1e-10)("ours", answers["ours"])
+    own = seconds["ours"]
+    targets = {"fereg": 2.0} | targets
+    peers = {"fereg": Run(seconds["fereg"], answers["fereg"])}
+    if shutil.which("Rscript"):
+        peers["fixest"] = with_fixest(data, factors)
     demeaners = [pf.LsmrDemeaner()] if thin else [pf.LsmrDemeaner(), pf.MapDemeaner()]
     peers["pyfixest"] = min((with_pyfixest(data, factors, each) for each in demeaners), key=lambda run: run.seconds)
 
     def digits(answer: np.ndarray) -> int:
         return int(-np.log10(np.abs(answer / expected - 1).max() + 1e-15))
 
-    own_digits = digits(ours(data, factors))
+    own_digits = digits(answers["ours"])
     for name, run in peers.items():
         theirs = "none: it was stopped" if run.answer is None else digits(run.answer)
         yield Row(work, own, name, run.seconds, targets.get(name), f"right digits: {own_digits} and {theirs}")
@@ -173,6 +187,22 @@ def thin_panels() -> Iterator[Row]:
     for work, graph in {"firms in rotation": in_rotation, "few and near moves": near_moves}.items():
         targets = {"fixest": 20.0, "pyfixest": 5.0}
         yield from race(f"Absorbed effects, 1M rows, {work}", panel(graph), "worker + firm", targets, thin=True)
+
+
+def three_factors() -> Iterator[Row]:
+    panels = {
+        "workers in random firms": panel(at_random),
+        "firms in rotation": panel(in_rotation),
+        "few and near moves": panel(near_moves),
+        "regional moves": panel(regional_moves, firms=10_000),
+    }
+    for work, data in panels.items():
+        thin = work != "workers in random firms"
+        yield from race(f"Absorbed effects, 1M rows, {work}, with years", data, "worker + firm + year", {}, thin)
+    random = np.random.default_rng(1)
+    data = panel(at_random).assign(year=random.integers(1_000, size=1_000_000))
+    data["worker"] = random.integers(100_000, size=len(data))
+    yield from race("Absorbed effects, 1M rows, three random factors", data, "worker + firm + year", {}, thin=False)
 
 
 def realistic_panel() -> Iterator[Row]:

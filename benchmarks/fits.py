@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 from timing import Row, regression, same, side_by_side
 
 import leastwise as lw
-from leastwise.data.parallel import thread_count
 from leastwise.numerics.block import Block
 from leastwise.numerics.kernels import gram
+from leastwise.numerics.parallel import thread_count
 
 SQUARE = 2_500
 

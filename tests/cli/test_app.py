@@ -16,7 +16,7 @@ import leastwise as lw
 from leastwise.cli import output
 from leastwise.cli.app import COMMANDS
 from leastwise.cli.flags import ReadingFlags
-from leastwise.data.parallel import progress
+from leastwise.numerics.parallel import progress
 
 LINES = "".join(f"{a},{b}\n" for a, b in zip(x, y))
 

@@ -16,8 +16,8 @@ from leastwise.model.saved import checksum
 from leastwise.numerics.absorption import cells as table
 from leastwise.numerics.absorption import graph, solver
 from leastwise.numerics.absorption import graph as redundancy
-from leastwise.numerics.absorption import reduced as edges
 from leastwise.numerics.absorption import within as sums
+from leastwise.numerics.absorption.reduced import Groups
 
 R = json.loads((ROOT / "tests/reference/panels.json").read_text())
 JOBS = pd.read_csv(dataset("jobs"))
@@ -408,7 +408,9 @@ def test_without_leverage_the_rest_still_works(monkeypatch):
 @pytest.mark.parametrize("rings", [1, 2])
 def test_a_thin_graph_whose_workers_join_the_same_firms(rings, monkeypatch):
     found = []
-    monkeypatch.setattr(solver, "as_edges", lambda cells: found.append(edges.as_edges(cells)) or found[-1])
+    as_edges = Groups.as_edges
+    monkeypatch.setattr(Groups, "as_edges", lambda groups: found.append(as_edges(groups)) or found[-1])
+    monkeypatch.setattr(solver, "FEW_CELLS", 0)
     random = np.random.default_rng(0)
     row = np.arange(4_500)
     worker = row // 5
@@ -423,7 +425,7 @@ def test_a_thin_graph_whose_workers_join_the_same_firms(rings, monkeypatch):
     coef = np.linalg.lstsq(scaled[:, :-1], scaled[:, -1], rcond=1e-10)[0]
     fit = lw.fit("y ~ x | worker + firm", {"x": x, "y": y, "worker": worker, "firm": firm}, weights=weights)
     close(fit.residuals, within[:, -1] - within[:, :-1] @ coef, rtol=0, atol=1e-11)
-    assert list(map(len, found)) == [2 * 4 * 61 * rings]  # each firm is joined to the next four
+    assert [len(edges.group_mass) for edges in found] == [4 * 61 * rings]  # each firm is joined to the next four
 
 
 def test_a_rank_that_is_only_a_bound_says_so(monkeypatch):

@@ -71,6 +71,20 @@ def test_a_comparison_with_one_cluster_has_no_error(treated, options, batch_rows
         assert lacking(lw.fit(formula, uneven, **{"cluster": "id"} | options)) == ["d"]
 
 
+@pytest.mark.parametrize("weight", [30, 1e3, 1e6])
+def test_a_lone_cluster_that_outweighs_all_others_in_its_levels(weight):
+    data = policy([0]).assign(w=lambda rows: np.where(rows.id == 0, 50 * weight, 1.0))
+    assert lacking(lw.fit("y ~ d + x | id + t", data, cluster="id", weights="w")) == ["d"]
+    assert lacking(lw.fit("y ~ x | id + t", data, cluster="id", weights="w")) == []
+
+
+def test_a_lone_cluster_that_has_nearly_all_the_rows_of_a_level():
+    row = np.arange(2_000)
+    data = {"g": row // 40, "h": np.where(row <= 40, 0, 1 + row % 7), "d": 1.0 * (row < 40)}
+    data["x"], data["y"] = np.random.default_rng(0).normal(size=(2, len(row)))
+    assert lacking(lw.fit("y ~ d + x | h", data, cluster="g")) == ["d"]
+
+
 def test_two_treated_clusters_keep_their_error():
     assert lacking(lw.fit("y ~ d + x | id + t", policy([0, 1]), cluster="id")) == []
 

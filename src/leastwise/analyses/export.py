@@ -15,7 +15,6 @@ from ..core.result import plain
 from ..core.writing import atomically
 from ..data.columns import Column, Dates, Integers, Labels, as_labels
 from ..data.options import File
-from ..data.parallel import ordered_map, serial_blas
 from ..data.table_writing import csv_header, csv_rows, format_of, write_parquet
 from ..dataset.dataset import Dataset
 from ..dataset.opening import NewData, refuse_misspelt
@@ -26,6 +25,7 @@ from ..formula.design import CLASSES
 from ..inference.abilities import Ability
 from ..model.fitted import Dependencies, FittedModel
 from ..model.rows import rows_to_predict
+from ..numerics.parallel import ordered_map, serial_blas
 from .classes import class_predictor
 from .classify.training import UNCLASSIFIED, ClassifierModel
 from .prediction import Caveats, Predictor, attempt, refusals

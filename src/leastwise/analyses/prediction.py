@@ -12,7 +12,6 @@ from ..core.page import Part
 from ..core.result import Columns, Result, abridged, row_numbers
 from ..data.columns import Batch
 from ..data.options import File
-from ..data.parallel import ordered_map, serial_blas
 from ..dataset.absorbed_levels import on_disconnected
 from ..dataset.dataset import Dataset
 from ..dataset.reader import Reader
@@ -28,6 +27,7 @@ from ..model.link import Link
 from ..model.rows import training_rows
 from ..numerics.block import Block
 from ..numerics.kernels.buffers import shifted
+from ..numerics.parallel import ordered_map, serial_blas
 from ..numerics.summaries import RowValues
 from ..numerics.types import Array
 from .back_transform import link_for, log_scale_note

@@ -126,7 +126,7 @@ def exit_unless(converged: bool) -> None:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """On a terminal, show a bar for a pass that takes long, until that pass ends."""
-    from ..data.parallel import progress
+    from ..numerics.parallel import progress
 
     began = time.monotonic()
     shown = ""

@@ -27,13 +27,13 @@ from dask.utils import key_split
 from ..core.errors import DataError, OptionError
 from ..numerics.block import merge as merge_summaries
 from ..numerics.kernels.jit import python_allowance
+from ..numerics.parallel import alone
 from .columns import MATRIX, Batch, Column, Needs, Role, is_argument, shown
 from .convert import library
 from .files import FileSource
 from .fingerprint import Checksums, data_changed, subjects_of
 from .meaning import Meaning, Text
 from .memory import Meanings, MemorySource, name_of, names_beside
-from .parallel import alone
 from .source import ALL_ROWS, HEAD_ROWS, Merge, Source, cut
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.errors import DataError, listed
 from ..numerics.kernels.jit import python_allowance
+from ..numerics.parallel import ordered_map, progress
 from .audit import CountryCodes, Spellings, Totals, late_codes, refuse_error_cells
 from .columns import Batch, CellError, Column, Labels, Needs, Role
 from .formats import open_table
@@ -21,7 +22,6 @@ from .formats.table import Grid, Piece, Pieces, Request, Table
 from .meaning import MISSING, Meaning, Style, Text, decide, doubts, is_open
 from .notation import WHOLE, Typed, decimal_mark, read_number
 from .options import File
-from .parallel import ordered_map, progress
 from .paths import Found, find
 from .source import Source, fold
 

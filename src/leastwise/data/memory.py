@@ -73,6 +73,8 @@ def _located(error: CellError, name: str) -> DataError:
 class MemorySource(Source):
     """Anything that gives a column for a key. Columns are converted when a pass first asks for them."""
 
+    is_at_hand = True
+
     def __init__(self, table: Any, meanings: Meanings | None = None) -> None:
         """`meanings` are those already decided, when the table is one part of a larger one."""
         self._table = table

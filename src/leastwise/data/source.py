@@ -14,6 +14,7 @@ from ..core.errors import DataError, Note, listed, nearest
 from ..core.lazy import lazy
 from ..numerics.block import merge as merge_summaries
 from ..numerics.kernels.jit import python_allowance
+from ..numerics.parallel import ordered_map, serial_blas, shared_map
 from ..numerics.types import Array
 from .columns import (
     Batch,
@@ -32,7 +33,6 @@ from .columns import (
 )
 from .fingerprint import Checksums, Fingerprint, subjects_of, unreadable
 from .options import File
-from .parallel import ordered_map, serial_blas
 
 T = TypeVar("T")
 _MANY_ROWS = 200_000  # from here, a column's checksum is worth a thread
@@ -63,6 +63,7 @@ class Source(ABC):
     combined: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # the columns behind each key such as "a:b"
     key_sets: KeySets = NO_KEY_SETS
     distributed = False
+    is_at_hand = False  # whether its batches are views of arrays, and cost nothing to make
     spooled = False  # whether its rows are a database's, which passes read from a temporary copy
     typed = True  # whether a column of text was meant as text
     missing: tuple[str, ...] = ()  # the spellings of a missing value that the user named
@@ -96,7 +97,7 @@ class Source(ABC):
         python_allowance.expect(self.size)
         if self.in_memory and (new := self.fingerprint.unknown(subjects_of(needs, sampled))):
             batch = next(self.read(needs))
-            each = ordered_map if batch.size > _MANY_ROWS else map
+            each = shared_map if batch.size > _MANY_ROWS else map
             for checksums in each(lambda subject: Checksums.of(batch, [subject]), new):
                 self.fingerprint.check(checksums)
 
@@ -192,7 +193,10 @@ class Source(ABC):
         """Summarise every batch and merge the results in row order."""
         is_one_batch = self.size is not None and self.size <= most_rows
         with nullcontext() if is_one_batch else serial_blas():
-            return reduce(merge, ordered_map(summarise, self.batches(needs, most_rows)), None)
+            batches = self.batches(needs, most_rows)
+            if self.is_at_hand:
+                return reduce(merge, shared_map(summarise, list(batches)), None)
+            return reduce(merge, ordered_map(summarise, batches), None)
 
     def count(self) -> int:
         """The number of rows, by a pass if need be. After this, every batch knows its true `start`."""

@@ -10,7 +10,7 @@ from pyarrow import compute, csv
 
 from ..core.errors import OptionError
 from ..core.writing import atomically
-from .parallel import ordered_map
+from ..numerics.parallel import ordered_map
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "json", ".ndjson": "json", ".csv": "csv"}
 _FORMULA_START = r"^([=@\t\r]|[-+].*[^0-9.eE+-]|[-+].*[^eE][-+])"  # a spreadsheet would run it; a number is safe

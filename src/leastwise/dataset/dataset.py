@@ -12,12 +12,12 @@ from ..data.columns import Batch
 from ..data.combined_keys import with_combined_keys
 from ..data.fingerprint import data_changed, unreadable
 from ..data.opening import attach
-from ..data.parallel import ordered_map, serial_blas
 from ..data.source import ALL_ROWS, Source
 from ..formula.design import Design
 from ..formula.frame import NONE_LEFT_OUT, Frame, Tally
 from ..numerics.block import Block, join, merge
 from ..numerics.moments import Profile, sums_about
+from ..numerics.parallel import serial_blas, shared_map
 from ..numerics.summaries import RowValues
 from ..numerics.types import Array
 from .options import Arrays, RowOptions
@@ -55,14 +55,14 @@ class Dataset:
         return self.reader.options
 
     def with_reader(self, reader: Reader) -> "Dataset":
-        return replace(self, reader=reader)
+        return replace(self, reader=reader, held=())
 
     def with_design(self, design: Design) -> "Dataset":
-        return replace(self, reader=replace(self.reader, design=design), complete=False)
+        return replace(self, reader=replace(self.reader, design=design), complete=False, held=())
 
     def with_precision(self, exact: bool) -> "Dataset":
         """The same rows. With `exact`, powers and products are formed in double-double."""
-        return self if exact == self.reader.exact else self.with_reader(replace(self.reader, exact=exact))
+        return self if exact == self.reader.exact else replace(self, reader=replace(self.reader, exact=exact))
 
     def with_keys(
         self,
@@ -81,7 +81,7 @@ class Dataset:
         added = (*self.reader.added_keys, *new)
         reader = replace(self.reader, options=options, added_keys=added)
         source.watch({name: reader.needs[name] for name in new})
-        rows = replace(self, source=source, reader=reader)
+        rows = replace(self, source=source, reader=reader, held=())
         if reader.strata and (clusters != self.options.clusters or arrays.keys() & set(clusters)):
             return rows.with_reader(replace(reader, strata=None)).with_strata()
         return rows
@@ -111,7 +111,7 @@ class Dataset:
         source = self.source.reopened()
         if source.distributed:
             source.count()
-        return replace(self, source=source, complete=False)
+        return replace(self, source=source, complete=False, held=())
 
     def counted(self) -> "Dataset":
         """The dataset, with each row at the same position in every pass. On a cluster that can take a pass."""
@@ -243,7 +243,7 @@ class HeldBlocks:
 
     def reduce(self, summarise: Callable[[Block], T]) -> T:
         with serial_blas() if self.held[1:] else nullcontext():
-            return reduce(merge, ordered_map(summarise, self.held))
+            return reduce(merge, shared_map(summarise, self.held))
 
     def blocks(self) -> Iterator[Block]:
         return iter(self.held)

@@ -17,7 +17,6 @@ from ..core.front import spelt
 from ..core.lazy import lazy
 from ..data.columns import MATRIX, RESPONSE, Batch, Column, Dates, Needs
 from ..data.fingerprint import Checksums, Fingerprint, Subject, sampling_step
-from ..data.parallel import ordered_map, serial_blas
 from ..data.source import ALL_ROWS, Source
 from ..formula.design import CLASSES, Design, matrix_formula
 from ..formula.evaluate import Evaluator, advising_subset
@@ -25,6 +24,7 @@ from ..formula.frame import NONE_LEFT_OUT, Frame, Tally
 from ..formula.levels import Seen, arrange, review, see
 from ..numerics.block import Block, countable, merge
 from ..numerics.moments import LARGEST, SMALLEST, Moments, Profile
+from ..numerics.parallel import ordered_map, serial_blas
 from ..numerics.types import Array
 from .dataset import Dataset, no_rows
 from .options import NO_OPTIONS, RowOptions
@@ -56,6 +56,7 @@ class Summariser(Generic[S]):
     of_block: Callable[[Block, bool], S]  # given a block, and `exact`
     exact: bool  # whether to sum in double-double
     batch_scale: int = 1  # how many times the usual rows a block should have
+    is_kept: bool = False  # whether the blocks serve later passes, and so have that size even as views
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,7 +193,7 @@ def _read(dataset: Dataset, summariser: Summariser[S] | None) -> _Found[S]:
         if summariser and summariser.exact:
             reader = replace(reader, exact=True)
     work = _BatchSurvey(reader, summariser, most_rows=scale * reader.batch_rows, all_rows=dataset.source.size)
-    in_place = reader.plain and dataset.source.size
+    in_place = reader.plain and dataset.source.size and not (summariser and summariser.is_kept)
     return dataset.reduce_batches(work, 16 * scale if in_place else scale) or _Found()
 
 

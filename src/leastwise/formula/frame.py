@@ -42,6 +42,10 @@ class Tally:
 NONE_LEFT_OUT = Tally()
 
 
+def checksum_of(positions: Array) -> int:
+    return int(scramble(positions).sum()) % 2**48
+
+
 def shown(name: str) -> str:
     """A column's name for a message, when it has been through a formula's text and so has only its spelling."""
     return shown_name(restored(name))
@@ -79,8 +83,9 @@ class Frame:
         if not count:
             return
         indices = self.batch.start + (rows.nonzero()[0] if self.kept is None else self.kept[rows])
-        checksum = int(scramble(indices).sum()) % 2**48
-        dropped = Tally(**{reason: count}, by_column=by_column or Counter(), unseen=Counter(), checksum=checksum)
+        dropped = Tally(
+            **{reason: count}, by_column=by_column or Counter(), unseen=Counter(), checksum=checksum_of(indices)
+        )
         self.tally = self.tally.merge(dropped)
         self._keep(~rows)
 

@@ -5,7 +5,7 @@ residual shows that cluster's own error there, so an estimate that it moves can 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
@@ -15,9 +15,12 @@ import numpy as np
 
 from ..core.errors import OptionError
 from ..core.front import options
+from ..numerics.absorption.cells import LevelTotals, TableCount
+from ..numerics.absorption.levels import codes_of
 from ..numerics.block import Block, Rows, merge
 from ..numerics.keyed_sums import KeyedSums
-from ..numerics.types import Array
+from ..numerics.parallel import serial_blas
+from ..numerics.types import EPS, Array
 from .heteroskedastic import hat_rounding
 from .residuals import Residuals
 from .satterthwaite import triangular_factor
@@ -29,6 +32,9 @@ MOST_WORK = 100_000_000_000  # rows times the square of the number of those dumm
 _CHUNK_CELLS = 1 << 20
 _PIECE_ROWS = 8_192
 _FEW_REFITS = 4
+_MARGIN = 1.1
+_MANY_ROWS = 20_000
+_NARROW = 32  # columns
 _EXACT = 1e-10  # an eigenvalue of I − H that is rounding
 
 
@@ -194,30 +200,44 @@ def cluster_blocks(solution: Solution, rows: Rows, basis: ModelBasis) -> Iterato
         yield stack[:, :, : len(solution.effects)], stack[:, :, -1:], spectra
 
 
-def leverage_by_cluster(seen: Residuals, keys: Array) -> KeyedSums:
-    """The trace of each cluster's block of H, without the part of any absorbed effects."""
-    leverage = np.einsum("ij,ij->j", seen.whitened, seen.whitened)
-    return KeyedSums.of(keys, (leverage if seen.block.mass is None else leverage * seen.block.mass)[None])
+def leverage_columns(seen: Residuals) -> Array:
+    """Each row's part in the trace of its cluster's block of H, without any absorbed effects; and its mass."""
+    masses = seen.block.masses
+    return np.array([np.einsum("ij,ij->j", seen.whitened, seen.whitened) * masses, masses])
 
 
-def lone_directions(
-    solution: Solution, rows: Rows, cluster: str, scores: Array, leverage: KeyedSums | None
-) -> Array | None:
+def self_products(columns: Array) -> Array:
+    """For a few columns, BLAS's threads save nothing, and then keep cores busy while they wait for more."""
+    with serial_blas() if len(columns) <= _NARROW and columns.size > _MANY_ROWS else nullcontext():
+        return np.asarray(columns @ columns.T)
+
+
+def lone_directions(solution: Solution, rows: Rows, cluster: str, keys: Array, sums: Array) -> Array | None:
     """Unit rows: the whitened directions that could not be estimated without some one cluster.
 
-    `scores` has a column for each cluster. `leverage`, from `leverage_by_cluster`, is given if and only if absorbed
-    effects may cross the clusters. Most fits are cleared by these two, and need no further pass.
+    `sums` has a column for each of the clusters' `keys`: its scores and then, if and only if absorbed effects may cross
+    the clusters, its `leverage_columns`. Most fits are cleared by these, and need no further pass.
     """
-    crossed = leverage is not None
-    if leverage is None:
+    scores, leverage = np.split(sums, [len(solution.effects)])
+    crossed = len(leverage) > 0
+    if not crossed:
         if _spanned_without_any_one(scores, solution.goodness.variance):
             return None
-        leverage = rows.reduce(lambda block: leverage_by_cluster(solution.residuals(block), cluster_key(block)))
-    keys, (traces,) = leverage.totals()
+        keys, leverage = rows.reduce(
+            lambda block: KeyedSums.of(cluster_key(block), leverage_columns(solution.residuals(block)))
+        ).totals()
     # A cluster has leverage 1 along a lone direction, less its share of the absorbed levels that cross it. Along an
     # ordinary direction it has about one over the number of clusters.
     least = min(0.05 + 1.25 / len(keys), 0.4) if crossed else 0.99
-    suspects = _concentrated(solution, rows, keys[traces > least], least)
+    traces, masses = leverage
+    dominated = []
+    for factor in solution.state.crossing_levels(cluster) if crossed else ():
+        doubtful = keys[_may_hide(solution, leverage[0], masses, factor.mass.min(), least)]
+        if len(doubtful):
+            own_rows = rows if 2 * len(doubtful) > len(keys) else _of_clusters(rows, doubtful)
+            dominated.append(_Dominated.of(own_rows, factor, least))
+            traces = np.maximum(traces, leverage[0] * dominated[-1].greatest_stretch(keys))
+    suspects = _concentrated(solution, rows, np.sort(keys[traces > least]), least, dominated)
     if not len(suspects):
         return None
     if not crossed or len(suspects) > _FEW_REFITS:
@@ -228,16 +248,64 @@ def lone_directions(
     return _lost_in_refits(solution, rows, suspects, len(keys))
 
 
+def _may_hide(solution: Solution, traces: Array, masses: Array, lightest: float, least: float) -> Array:
+    """For each cluster, whether its share of some level could be so large as to make up for its small leverage."""
+    others = 1 - masses / lightest  # the least share of a level that a cluster leaves to others
+    if (moments := solution.moments) and moments.weight == moments.n and not moments.log_weight:
+        others = np.maximum(others, 1 / (1 + masses))  # with no weights, they have one observation at least
+    return np.asarray((others < _MARGIN * least) & (_MARGIN * traces > others))
+
+
+@dataclass(frozen=True, eq=False)
+class _Dominated:
+    """One factor's levels, of which some may belong nearly, but not wholly, to one cluster.
+
+    If a cluster has the share s of a level, the effect takes up to s of its leverage there. So with each row's leverage
+    stretched by 1 / (1 − s), a lone direction has 1 at least. `stretches` are for the threshold `least` instead.
+    """
+
+    factor: LevelTotals
+    owners: Array  # by level: the key of the cluster that dominates it, if one does
+    stretches: Array  # by level: 1 if none does
+
+    @staticmethod
+    def of(rows: Rows, factor: LevelTotals, least: float) -> "_Dominated":
+        key = factor.key
+        table = rows.reduce(lambda block: TableCount.of(block, [block.keys[key], cluster_key(block)])).table()
+        cells = table.cells
+        levels = factor.levels.keys.searchsorted(table.levels[0].keys)[cells.codes[0]]
+        others = np.maximum(1 - cells.mass / factor.mass[levels], EPS)
+        heavy = np.flatnonzero((others < _MARGIN * least) & (cells.counts < factor.counts[levels]))
+        owners = np.zeros(len(factor.levels), np.int64)
+        owners[levels[heavy]] = table.levels[1].keys[cells.codes[1, heavy]]
+        stretches = np.ones(len(factor.levels))
+        stretches[levels[heavy]] = _MARGIN * least / others[heavy]
+        return _Dominated(factor, owners, stretches)
+
+    def greatest_stretch(self, clusters: Array) -> Array:
+        heavy = self.stretches > 1
+        order = np.argsort(clusters, kind="stable")
+        greatest = np.ones(len(clusters))
+        np.maximum.at(greatest, order[clusters[order].searchsorted(self.owners[heavy])], self.stretches[heavy])
+        return greatest
+
+    def stretch(self, block: Block) -> Array:
+        (codes,) = codes_of([self.factor.levels], [block.keys[self.factor.key]])
+        return np.where(self.owners[codes] == cluster_key(block), self.stretches[codes], 1.0)
+
+
 def _spanned_without_any_one(scores: Array, variance: float) -> bool:
     """Whether the scores have full rank without any one cluster's. Along a lone direction, all others are 0."""
-    squares, axes = np.linalg.eigh(scores @ scores.T)
+    squares, axes = np.linalg.eigh(self_products(scores))
     if (squares <= 1e-8 * squares.max(initial=variance)).any():
         return False
+    if np.einsum("ij,ij->j", scores, scores).max() < squares.min(initial=np.inf) / 2:
+        return True
     standardised = (axes / np.sqrt(squares)).T @ scores
     return bool(np.einsum("ij,ij->j", standardised, standardised).max() < 1 - 1e-6)
 
 
-def _concentrated(solution: Solution, rows: Rows, keys: Array, least: float) -> Array:
+def _concentrated(solution: Solution, rows: Rows, keys: Array, least: float, dominated: list[_Dominated]) -> Array:
     """The clusters whose leverage is above `least` along a single direction; all, if that is too costly to find."""
     if not 0 < len(keys) * len(solution.effects) ** 2 <= _CHUNK_CELLS:
         return keys
@@ -245,7 +313,8 @@ def _concentrated(solution: Solution, rows: Rows, keys: Array, least: float) -> 
     def summarise(block: Block) -> dict[int, Array]:
         order = np.argsort(cluster_key(block))
         present, starts = np.unique(cluster_key(block)[order], return_index=True)
-        weighted = (solution.residuals(block).whitened * np.sqrt(block.masses)).take(order, axis=1)
+        stretch = reduce(np.maximum, (levels.stretch(block) for levels in dominated), 1.0)
+        weighted = (solution.residuals(block).whitened * np.sqrt(stretch * block.masses)).take(order, axis=1)
         return {key: part @ part.T for key, part in zip(present.tolist(), np.split(weighted, starts[1:], axis=1))}
 
     products = _of_clusters(rows, keys).reduce(summarise)

@@ -6,12 +6,15 @@ from functools import partial
 import numpy as np
 
 from ..core.errors import DataError, Note
-from ..numerics.absorption.within import sums_by_code
+from ..numerics.absorption.levels import Levels, codes_of
+from ..numerics.absorption.within import score_sums
+from ..numerics.affine import predicted
 from ..numerics.block import Block, Rows
+from ..numerics.kernels.jit import python_allowance
 from ..numerics.keyed_sums import KeyedSums
 from ..numerics.types import Array
 from .abilities import Ability
-from .cluster_leverage import cluster_key, clustered_by, leverage_by_cluster, lone_directions
+from .cluster_leverage import cluster_key, clustered_by, leverage_columns, lone_directions, self_products
 from .covariance import Covariance, Errors, Vcov
 from .residuals import Residuals
 from .solution import Solution
@@ -19,7 +22,7 @@ from .solution import Solution
 FEW_CLUSTERS = 30
 _GOLDEN = np.int64(-0x61C8864680B583EB)  # 2**64 over the golden ratio, whose small multiples stay far apart
 _MANY_ROWS = 4_096  # with fewer, the time is not worth saving
-_ROWS_PER_KEY = 3
+_WIDEST_LEVERAGE = 64  # columns; beyond, BLAS whitens the rows faster
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,22 @@ class Clustered(Covariance):
         nested = solution.state.nested_parameters(rows, self.names)
         crossed = solution.state.absorbed_parameters > (nested + 1 if ways == 1 else 0)  # the 1 is the constant
 
-        def summarise(block: Block) -> tuple[tuple[KeyedSums, ...], tuple[KeyedSums | None, ...]]:
-            seen = solution.residuals(block)
+        def summarise(block: Block) -> tuple[KeyedSums, ...]:
             keys = [cluster_key(block, way) for way in range(ways)]
-            leverage = tuple(leverage_by_cluster(seen, key) if crossed else None for key in keys)
-            if ways == 2:
-                keys.append(pair_key(*keys))
-            return tuple(scores_by_cluster(seen, key) for key in keys), leverage
+            if ways == 1:
+                return (scores_by_cluster(solution, block, keys[0], crossed),)
+            seen = solution.residuals(block)
+            own = seen.block if solution.state.has_plain_scores else block
+            of_pairs = KeyedSums.of(pair_key(*keys), _counted_scores(seen))
+            return *(scores_by_cluster(solution, own, key, crossed) for key in keys), of_pairs
 
-        sums, leverage = rows.reduce(summarise)
-        scores = [each.unordered() for each in sums]
+        rank = len(solution.effects)
+        sums = [each.in_any_order() for each in rows.reduce(summarise)]
+        scores = [totals[:rank] for _, totals in sums]
         counts = tuple(each.shape[1] for each in scores[:ways])
         fewest, name = min(zip(counts, self.names))
         require_clusters(fewest, name)
-        meats = [each @ each.T * (each.shape[1] / (each.shape[1] - 1)) for each in scores]
+        meats = [self_products(each) * (each.shape[1] / (each.shape[1] - 1)) for each in scores]
         meat = meats[0] if ways == 1 else meats[0] + meats[1] - meats[2]
         vcov = Vcov(
             errors=Errors(self.kind, df=fewest - 1, clusters=counts),
@@ -59,7 +64,7 @@ class Clustered(Covariance):
         )
         for way, name in enumerate(self.names):
             one_way = clustered_by(rows, partial(cluster_key, way=way))
-            vcov = vcov.lacking(lone_directions(solution, one_way, name, scores[way], leverage[way]))
+            vcov = vcov.lacking(lone_directions(solution, one_way, name, *sums[way]))
         return vcov
 
 
@@ -83,36 +88,36 @@ def key_tally(keys: Array) -> KeyedSums:
     return KeyedSums.of(keys, np.ones((1, len(keys))))
 
 
-def scores_by_cluster(seen: Residuals, keys: Array) -> KeyedSums:
-    if seen.has_plain_scores:
-        return products_by_cluster(seen, keys, seen.raw)
-    return KeyedSums.of(keys, seen.scores if seen.block.counts is None else seen.scores * seen.block.counts)
+def scores_by_cluster(solution: Solution, block: Block, keys: Array, leverage: bool = False) -> KeyedSums:
+    """The sums of the scores, and after them, if wanted, those of the `leverage_columns`."""
+    if sums := _in_one_sweep(solution, block, keys, np.c_[-solution.coef, [1.0, 0.0]], leverage):
+        return sums
+    seen = solution.residuals(block)
+    scores = _counted_scores(seen)
+    return KeyedSums.of(keys, np.vstack([scores, leverage_columns(seen)]) if leverage else scores)
 
 
-def products_by_cluster(seen: Residuals, keys: Array, values: Array) -> KeyedSums:
-    """The weighted sums of the whitened rows times a value for each row.
-
-    Whitening is linear, so where the keys lie close together it is done once for each cluster, after the sum.
-    """
-    block = seen.block
-    whitener = seen.whitener
-    factors = values if block.mass is None else values * block.mass
-    if whitener and whitener.matrix is not None and block.size >= _MANY_ROWS and not block.sparse:
-        lowest = int(keys.min())
-        span = int(keys.max()) - lowest + 1
-        if span * _ROWS_PER_KEY <= block.size:
-            codes = np.subtract(keys, lowest, out=np.empty(block.size, np.int32), casting="unsafe")
-            present, sums = _products_by_code(block, factors, whitener.centre, codes, span)
-            return KeyedSums.of_distinct(lowest + present, sums @ whitener.matrix.T)
-    return KeyedSums.of(keys, seen.whitened * factors)
+def products_by_cluster(solution: Solution, seen: Residuals, keys: Array, function: Array) -> KeyedSums:
+    """The weighted sums of the whitened rows times a double-double function of [1 x y]."""
+    sums = _in_one_sweep(solution, seen.block, keys, function, leverage=False)
+    return sums or KeyedSums.of(keys, seen.whitened * (predicted(seen.block, function) * seen.block.masses))
 
 
-def _products_by_code(block: Block, factors: Array, centre: Array, codes: Array, span: int) -> tuple[Array, Array]:
-    """The codes that occur, and for each a row with the sums of [1, x − centre] times the factors."""
-    ones = np.broadcast_to(1.0, block.size)
-    products = Block([ones, *block.panels], block.size, weights=factors)
-    sums = sums_by_code(products, codes, span, shift=np.r_[0.0, centre])
-    occurs = np.zeros(span, bool)
-    occurs[codes] = True
-    present = np.flatnonzero(occurs)
-    return present, sums[present, :-1]
+def _counted_scores(seen: Residuals) -> Array:
+    return seen.scores if seen.block.counts is None else seen.scores * seen.block.counts
+
+
+def _in_one_sweep(solution: Solution, block: Block, keys: Array, function: Array, leverage: bool) -> KeyedSums | None:
+    """None for few rows, and for scores, columns or precision that the kernel is not made for."""
+    whitener = None if solution.penalty else solution.whitener
+    if block.size < _MANY_ROWS or python_allowance.seconds or block.sparse or block.low:
+        return None
+    if not (solution.state.has_plain_scores and whitener and whitener.matrix is not None):
+        return None
+    if leverage and block.width > _WIDEST_LEVERAGE:
+        return None
+    block = solution.working(block)
+    clusters = Levels.of([keys])
+    (codes,) = codes_of([clusters], [keys])
+    sums = score_sums(block, solution.state.pending_effects(block), function, whitener, codes, len(clusters), leverage)
+    return KeyedSums.of_distinct(clusters.keys, sums)

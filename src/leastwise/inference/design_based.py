@@ -64,7 +64,7 @@ def _of_clusters(solution: Solution, rows: Rows) -> tuple[Array, KeyedSums]:
     def summarise(block: Block) -> tuple[KeyedSums, KeyedSums]:
         keys = cluster_key(block)
         homes = np.array([np.ones(block.size), block.keys[_STRATUM], block.keys[_DRAWN]])
-        return scores_by_cluster(solution.residuals(block), keys), KeyedSums.of(keys, homes)
+        return scores_by_cluster(solution, block, keys), KeyedSums.of(keys, homes)
 
     scores, (sizes, strata, drawn) = (sums.totals()[1] for sums in rows.reduce(summarise))
     return _sums(scores, np.rint(strata / sizes).astype(np.int64), drawn / sizes)

@@ -12,13 +12,12 @@ import numpy as np
 
 from ..core.errors import DataError, Note, OptionError, counted
 from ..core.front import option, options, spelt
-from ..numerics.block import Block, Rows, merge
+from ..numerics.block import Rows, merge
 from ..numerics.factor import Factor
-from ..numerics.keyed_sums import KeyedSums
 from ..numerics.summaries import Windows, lagged_products
 from ..numerics.types import Array
 from .abilities import Ability
-from .cluster_leverage import clustered_by, leverage_by_cluster, lone_directions
+from .cluster_leverage import clustered_by, lone_directions
 from .clustered import scores_by_cluster
 from .covariance import Covariance, Errors, PrewhitenedErrors, Vcov
 from .heteroskedastic import Heteroskedastic
@@ -112,13 +111,8 @@ class DriscollKraay(Covariance):
         _require_neighbours(steps[1:].min(), lags)
         crossed = solution.state.absorbed_parameters > 0
 
-        def summarise(block: Block) -> tuple[KeyedSums, KeyedSums | None]:
-            seen = solution.residuals(block)
-            keys = periods(block)
-            return scores_by_cluster(seen, keys), leverage_by_cluster(seen, keys) if crossed else None
-
-        sums, leverage = rows.reduce(summarise)
-        _, scores = sums.totals()
+        keys, sums = rows.reduce(lambda block: scores_by_cluster(solution, block, periods(block), crossed)).totals()
+        scores = sums[: len(solution.effects)]
         runs = reduce(merge, (_moving_sums(run, lags) for run in without_gaps(scores, steps, reach=lags + 1)))
         notes = periods.notes
         if count < FEW_PERIODS:
@@ -126,7 +120,7 @@ class DriscollKraay(Covariance):
             notes += (Note("few_periods", f"{self.order!r} has only {count} periods. {message}", warn=True),)
         errors = Errors(self.kind, df=count - 1, lags=lags)
         vcov = Vcov(errors=errors, variance=solution.goodness.variance, meat=_bartlett_meat(runs), notes=notes)
-        return vcov.lacking(lone_directions(solution, clustered_by(rows, periods), self.order, scores, leverage))
+        return vcov.lacking(lone_directions(solution, clustered_by(rows, periods), self.order, keys, sums))
 
 
 def _lags(asked: int | None, periods: int, span: int) -> int:

@@ -64,11 +64,6 @@ class Residuals:
         """Bread times score: each row's part in the error of the estimates, by whitened coordinate and then by row."""
         return np.asarray(self.whitened * (self.weights * self.raw))
 
-    @property
-    def has_plain_scores(self) -> bool:
-        """Whether the scores are the block's own columns, whitened, times their weights and residuals."""
-        return type(self) is Residuals
-
     @lazy
     def column_leverage(self) -> Array:
         """The part of the leverage that comes from the model's columns."""

@@ -22,6 +22,8 @@ from .residuals import Residuals
 from .variance_parameters import VarianceParameters
 
 if TYPE_CHECKING:
+    from ..numerics.absorption.cells import LevelTotals
+    from ..numerics.absorption.within import Projection
     from .response import ResponseDistribution
 
 
@@ -166,6 +168,10 @@ class State:
         """The block with any absorbed effects projected out. One that is projected already stays as it is."""
         return block
 
+    def pending_effects(self, block: Block) -> "tuple[Projection, Array] | None":
+        """What `within` would take out of the block, with its rows' codes, for a kernel that does so as it reads."""
+        return None
+
     def around(self, inner: "State") -> "State":
         """The same absorption around another state, for an auxiliary regression on the within rows."""
         return inner
@@ -177,6 +183,10 @@ class State:
     def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> tuple[str, ...]:
         """The names, among a block's keys, of the absorbed factors that are nested in the clusters."""
         return ()
+
+    def crossing_levels(self, cluster: str) -> "list[LevelTotals]":
+        """The totals by level of each absorbed factor that may cross the clusters."""
+        return []
 
     def absorbed_basis(self, rows: Rows, clusters: tuple[str, ...]) -> Callable[[Block], Array] | None:
         """Lines to go under `Residuals.whitened`. With effects that are nested in the clusters, they span the model."""
@@ -222,6 +232,11 @@ class State:
     def separated_rows(self) -> Array | None:
         """None unless separated rows left the sample: those of unknown absorbed levels, and at these positions."""
         return None
+
+    @property
+    def has_plain_scores(self) -> bool:
+        """Whether the scores are the within rows' own columns, whitened, times their weights and residuals."""
+        return type(self).residuals is State.residuals
 
     def residuals(self, plain: Residuals) -> Residuals:
         """A block's residuals, scores and leverage, given those of least squares."""

@@ -46,15 +46,15 @@ class ClusterSums:
         assert solution.factor
         basis = ModelBasis.of(solution, rows, cluster)
         along = dot(solution.factor.basis.mT, widen(solution.factor.scale * direction))  # x, as a function of a row
+        functions = (np.c_[-solution.coef, [1.0, 0.0]], np.c_[along, [0.0, 0.0]])  # the residual first
 
         def summarise(block: Block) -> tuple[KeyedSums, ...]:
             seen = solution.residuals(block)
             keys = cluster_key(block)
-            parts = (seen.raw, predicted(seen.block, along))
             if basis.crossing is None:
-                return tuple(products_by_cluster(seen, keys, part) for part in parts)
+                return tuple(products_by_cluster(solution, seen, keys, function) for function in functions)
             weighted = basis(seen) * block.masses
-            return tuple(KeyedSums.of(keys, weighted * part) for part in parts)
+            return tuple(KeyedSums.of(keys, weighted * predicted(seen.block, function)) for function in functions)
 
         moves = np.array([sums.totals()[1].T for sums in basis.in_pieces(rows).reduce(summarise)])
         return ClusterSums(scores=moves[:, :, : len(direction)] @ direction, moves=moves, loadings=moves[1])

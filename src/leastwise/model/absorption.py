@@ -8,37 +8,21 @@ import numpy as np
 from ..core.errors import OptionError, listed
 from ..core.front import option, options
 from ..data.fingerprint import data_changed
-from ..data.parallel import meanwhile
 from ..dataset.absorbed_levels import LevelNames, level_names
-from ..dataset.absorbed_sample import AbsorbedSample, all_columns, level_keys
-from ..dataset.dataset import Dataset
+from ..dataset.absorbed_sample import CODES, AbsorbedSample, LevelCoder, all_columns, level_keys
 from ..dataset.sample import Sample
 from ..formula.design import INSTRUMENTS
 from ..formula.special_terms import AbsorbedFactor, absorbed_key
-from ..numerics.absorption.cells import TableCount
+from ..numerics.absorption.cells import TableCount, count_components
 from ..numerics.absorption.graph import Graph, Rank, Redundancy, rank_of
-from ..numerics.absorption.levels import UNKNOWN, Levels, codes_of
+from ..numerics.absorption.levels import Levels, codes_of
 from ..numerics.absorption.within import Columns, Projection, block_of
 from ..numerics.block import Block, Rows
 from ..numerics.moments import Moments
 from ..numerics.types import Array
 
-CODES = "level codes"  # among the keys of a block that is projected: a column for each factor
+PROJECTED = "projected"  # among the keys of a block whose columns have had the effects taken out; it holds the codes
 ColumnsOf = Callable[[Block], Array]  # computes columns for a block's rows, stacked along the first axis
-
-
-@dataclass(frozen=True, eq=False)
-class LevelCoder:
-    levels: tuple[Levels, ...]
-
-    def __call__(self, block: Block) -> Array:
-        """A column of codes for each factor. Readers let only known levels through, unless the data has changed."""
-        if CODES in block.keys:
-            return np.ascontiguousarray(block.keys[CODES].T)
-        codes = codes_of(self.levels, level_keys(block, len(self.levels)))
-        if codes.min() == UNKNOWN:
-            raise data_changed("an absorbed factor has other levels")
-        return codes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,12 +43,12 @@ class Absorption:
         return LevelCoder(self.levels)
 
     def within(self, block: Block) -> Block:
-        if CODES in block.keys:
+        if PROJECTED in block.keys:
             return block
         codes = self.codes(block)
         columns = self.projection.within(all_columns(block), codes)
         width = block.width
-        keys = block.keys | {CODES: codes.T}
+        keys = block.keys | dict.fromkeys((CODES, PROJECTED), codes.T)
         if INSTRUMENTS in keys:
             keys[INSTRUMENTS] = columns[width:].T
         panels = [columns[: width - 1].T, columns[width - 1]] if width > 1 else list(columns[:width])
@@ -125,10 +109,6 @@ class Absorption:
             self.graph.learn(table.cells)
 
 
-_MANY_CELLS = 20_000  # with fewer, a thread saves nothing
-_BATCH_SCALE = 3  # these passes do little to each row, so the cost of each batch tells
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WithinSample(Sample):
     absorption: Absorption
@@ -136,22 +116,18 @@ class WithinSample(Sample):
     @staticmethod
     def of_sample(sample: AbsorbedSample) -> "WithinSample":
         table = sample.table
-        rows = _rows_again(sample)
+        rows = sample.rows
         graph = Graph(table.cells.sizes, table.cells)
-        redundancy = Redundancy(graph.solver)
-        is_apart = table.cells.unweighted() is not table.cells  # it then has a solver of its own
-        in_thread = is_apart and len(table.cells) > _MANY_CELLS
-        with meanwhile(lambda: (redundancy.rank(), redundancy.null_vector()), in_thread) as found:
-            within = columns_of(sample).within(graph.solver)
+        within = columns_of(sample).within(graph.solver)
         assert within.moments.rounding is not None
-        rank, null_vector = found()
+        redundancy = Redundancy(graph.solver)
         absorption = Absorption(
             factors=sample.design.formula.absorbed,
             levels=table.levels,
             names=level_names(rows, table.levels),
             graph=graph,
-            rank=rank,
-            null_vector=null_vector,
+            rank=redundancy.rank(),
+            null_vector=redundancy.null_vector(),
             n_singletons=sample.n_singletons,
             projection=within.projection,
             rounding=within.moments.rounding,
@@ -175,17 +151,12 @@ class WithinSample(Sample):
 
 def columns_of(sample: AbsorbedSample) -> Columns:
     codes = LevelCoder(sample.table.levels)
-    return Columns(rows=_rows_again(sample), of_block=all_columns, codes=codes, moments=sample.all_moments)
-
-
-def _rows_again(sample: AbsorbedSample) -> Dataset:
-    assert sample.dataset
-    rows = sample.dataset.with_precision(sample.all_moments.exact and not sample.design.plain)
-    return replace(rows, batch_scale=_BATCH_SCALE)
+    return Columns(rows=sample.rows, of_block=all_columns, codes=codes, moments=sample.all_moments)
 
 
 MOST_LINES = 1_000  # of a basis of the effects that cross clusters
 MOST_ENTRIES = 200_000_000  # those columns times the cells
+_FIRST_ROWS = 16_384
 
 _Pair = tuple[int, int]  # a factor, and a way of clustering
 
@@ -197,13 +168,16 @@ class Nesting:
 
     @staticmethod
     def of(absorption: Absorption, rows: Rows, clusters: Sequence[str]) -> "Nesting":
-        """The first block and the names settle most cases. The others take a pass."""
+        """The first rows and the names settle most cases. The others take a pass."""
         factors = absorption.factors
         pairs = [(factor, way) for factor in range(len(factors)) for way in range(len(clusters))]
-        possible = _nested_among(_count(next(rows.blocks()), pairs))
+        first = {name: key[:_FIRST_ROWS] for name, key in next(rows.blocks()).keys.items()}
+        possible = [pair for pair in pairs if _is_nested(*_keys_of(first, pair))]
         nested = {factor for factor, way in possible if clusters[way] in factors[factor].labels}
         if open_pairs := [(factor, way) for factor, way in possible if factor not in nested]:
-            nested.update(factor for factor, _ in _nested_among(rows.reduce(lambda block: _count(block, open_pairs))))
+            counts = rows.reduce(lambda block: {pair: _count(block, pair) for pair in open_pairs})
+            tables = ((factor, count.table()) for (factor, _), count in counts.items())
+            nested.update(factor for factor, table in tables if len(table.cells) == len(table.levels[0]))
         return Nesting(absorption, frozenset(nested))
 
     @property
@@ -221,7 +195,11 @@ class Nesting:
         shares_only_a_constant = absorption.rank == Rank(sum(sizes) - len(sizes) + 1)  # as any subset then does
         if len(crossing) <= 1 or shares_only_a_constant:
             return absorption.rank.value - (sum(sizes[factor] - 1 for factor in crossing) + 1)
-        return absorption.rank.value - rank_of(absorption.graph.cells.of_factors(crossing)).value
+        cells = absorption.graph.cells
+        if len(crossing) > 2:
+            return absorption.rank.value - rank_of(cells.of_factors(crossing)).value
+        redundant = count_components(cells.components(*crossing))
+        return absorption.rank.value - (sum(sizes[factor] for factor in crossing) - redundant)
 
     @property
     def outside_basis(self) -> list[int]:
@@ -255,21 +233,24 @@ class Nesting:
             of_minors = graph.dense.whitened(own)
             if not with_major:
                 return of_minors
-            mass = graph.cells.group_mass
+            mass = graph.cells.level_mass(graph.cells.major)
             of_major = (own[graph.cells.major] == np.arange(len(mass))[:, None]) / np.sqrt(mass)[:, None]
             return np.vstack([of_major, of_minors])
 
         return columns
 
 
-def _count(block: Block, pairs: Sequence[_Pair]) -> dict[_Pair, TableCount]:
-    keys = block.keys
-    return {
-        (factor, way): TableCount.of(block, [keys[absorbed_key(factor)], keys[f"cluster {way}"]])
-        for factor, way in pairs
-    }
+def _keys_of(keys: dict[str, Array], pair: _Pair) -> list[Array]:
+    return [keys[absorbed_key(pair[0])], keys[f"cluster {pair[1]}"]]
 
 
-def _nested_among(counts: dict[_Pair, TableCount]) -> list[_Pair]:
-    tables = ((pair, count.table()) for pair, count in counts.items())
-    return [pair for pair, table in tables if len(table.cells) == len(table.levels[0])]
+def _count(block: Block, pair: _Pair) -> TableCount:
+    return TableCount.of(Block([], block.size), _keys_of(block.keys, pair))
+
+
+def _is_nested(keys: Array, clusters: Array) -> bool:
+    levels = Levels.of([keys])
+    (codes,) = codes_of([levels], [keys])
+    homes = np.empty(len(levels), clusters.dtype)
+    homes[codes] = clusters
+    return bool((homes[codes] == clusters).all())

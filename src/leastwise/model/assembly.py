@@ -111,7 +111,7 @@ def model_of_solution(
         estimator=estimator,
         solution=solution,
         vcov=estimator.default_covariance.estimate(solution, sample.dataset or ABSENT_ROWS),
-        dataset=sample.dataset,
+        dataset=sample.dataset and replace(sample.dataset, held=()),
         n_dropped=sample.n_dropped,
         rows_checksum=sample.rows_checksum,
         level=level,

@@ -76,7 +76,7 @@ def _with_effects_refitted(state: AbsorbedState, matrix: Array, by_effect: Array
 def _coordinates(absorption: Absorption, by_effect: Array) -> tuple[ColumnsOf | None, Array]:
     """Orthonormal combinations of the dummies that span the estimates' errors, and each estimate's direction."""
     cells = absorption.graph.cells
-    mass = np.concatenate([cells.by_level(factor, cells.mass) for factor in range(len(cells.sizes))])
+    mass = np.concatenate([cells.level_mass(factor) for factor in range(len(cells.sizes))])
     norms = np.sqrt(by_effect**2 @ (1 / mass))
     sums = by_effect / np.where(norms > 0, norms, 1.0)[:, None]
     registers = to_registers(sums.T)
@@ -115,6 +115,10 @@ class _WidenedState(AbsorbedState):
     """Absorbed effects, of which some combinations count among the model's columns."""
 
     further: ColumnsOf
+
+    @property
+    def has_plain_scores(self) -> bool:
+        return False
 
     def residuals(self, plain: Residuals) -> Residuals:
         own = plain.whitener

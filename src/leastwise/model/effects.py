@@ -20,7 +20,7 @@ from ..formula.special_terms import AbsorbedFactor, absorbed_key
 from ..inference.goodness import Goodness
 from ..inference.residuals import Residuals
 from ..inference.solution import Solution, State
-from ..numerics.absorption.cells import Components
+from ..numerics.absorption.cells import LevelTotals
 from ..numerics.absorption.graph import Graph, Rank, is_estimable
 from ..numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of
 from ..numerics.absorption.within import Projection
@@ -28,7 +28,7 @@ from ..numerics.block import Block, Rows
 from ..numerics.factor import Factor
 from ..numerics.types import Array
 from . import notes as general_notes
-from .absorption import CODES, Absorption, ColumnsOf, Nesting, WithinSample, columns_of
+from .absorption import PROJECTED, Absorption, ColumnsOf, Nesting, WithinSample, columns_of
 
 _MOST_SHOWN = 6
 
@@ -73,7 +73,7 @@ def normalised(absorption: Absorption, effects: Array) -> Array:
     effects = effects.copy()
     of_first, *of_others = np.split(effects, absorption.projection.offsets[1:-1])
     for factor, own in enumerate(of_others, 1):
-        components = Components.of(cells, 0, factor).firsts
+        components = cells.components(0, factor)
         order = absorption.names[factor].order
         present, first_indices = np.unique(components[order], return_index=True)
         bases = np.zeros(len(own))
@@ -134,6 +134,9 @@ class AbsorbedState(State):
     def within(self, block: Block) -> Block:
         return self.absorption.within(block)
 
+    def pending_effects(self, block: Block) -> tuple[Projection, Array] | None:
+        return None if PROJECTED in block.keys else (self.absorption.projection, self.absorption.codes(block))
+
     def without_effects(self, rows: Rows, columns: ColumnsOf) -> ColumnsOf:
         return self.absorption.without_effects(rows, columns)
 
@@ -157,14 +160,27 @@ class AbsorbedState(State):
     def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(absorbed_key, Nesting.of(self.absorption, rows, clusters).outside_basis))
 
+    def crossing_levels(self, cluster: str) -> list[LevelTotals]:
+        absorption = self.absorption
+        cells = absorption.graph.cells
+        return [
+            LevelTotals(absorbed_key(i), absorption.levels[i], cells.by_level(i, 0), cells.level_mass(i))
+            for i, factor in enumerate(absorption.factors)
+            if cluster not in factor.labels
+        ]
+
     def absorbed_basis(self, rows: Rows, clusters: tuple[str, ...]) -> ColumnsOf | None:
         return Nesting.of(self.absorption, rows, clusters).basis()
+
+    @property
+    def has_plain_scores(self) -> bool:
+        return self.inner.has_plain_scores
 
     def residuals(self, plain: Residuals) -> Residuals:
         return self.inner.residuals(replace(plain, leverage_of_effects=self._leverage))
 
     def plus_effects(self, block: Block, linear: Array) -> Array:
-        if CODES in block.keys:
+        if PROJECTED in block.keys:
             return linear
         levels = self.absorption.codes(block) + self.absorption.projection.offsets[:-1, None]
         return np.asarray(linear + self.effects[levels].sum(axis=0))

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..core.errors import Note, Unsupported
 from ..core.front import options
-from ..data.parallel import ordered_map, serial_blas
 from ..dataset.sample import Sample
 from ..numerics.block import Block
 from ..numerics.double import widen
 from ..numerics.moments import Moments
+from ..numerics.parallel import ordered_map, serial_blas
 from ..numerics.types import Array
 from ..solvers.path import automatic_grid, solve_path
 from ..solvers.penalties import ElasticNet, Lasso

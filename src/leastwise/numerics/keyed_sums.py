@@ -122,9 +122,13 @@ class KeyedSums:
         order = np.argsort(whole.keys)
         return whole.keys[order], whole.sums[order].T
 
+    def in_any_order(self) -> tuple[Array, Array]:
+        """As `totals`, without the sorting."""
+        whole = _added_up(self.parts)
+        return whole.keys, whole.sums.T
+
     def unordered(self) -> Array:
-        """The sums of `totals`, with the keys in any order."""
-        return _added_up(self.parts).sums.T
+        return self.in_any_order()[1]
 
 
 def _added_up(parts: Sequence[_Part]) -> _Part:

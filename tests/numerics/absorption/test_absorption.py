@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import close
 
-from leastwise.numerics.absorption import banded
 from leastwise.numerics.absorption.cells import Cells, TableCount, singleton_cells
 from leastwise.numerics.absorption.graph import DenseSystem, Redundancy, is_estimable
 from leastwise.numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of, to_matrix, to_registers
@@ -17,8 +16,22 @@ from leastwise.numerics.absorption.reduced import ReducedSystem
 from leastwise.numerics.absorption.solver import ApproximateCholesky, EffectsSolver
 from leastwise.numerics.absorption.within import LevelSums
 from leastwise.numerics.block import Block
+from leastwise.numerics.kernels.jit import python_allowance
 
 seeds = st.integers(0, 10**6)
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0.0, 1e6], ids=["compiled", "by NumPy"])
+def both_forms(request):
+    """Each test starts with the allowance of one form. Large data uses it up."""
+    before = python_allowance.seconds
+    yield request.param
+    python_allowance.seconds = before
+
+
+@pytest.fixture(autouse=True)
+def allowance(both_forms):
+    python_allowance.seconds = both_forms
 
 
 def table_of(keys, weights=None):
@@ -80,6 +93,8 @@ def test_rank_estimability_and_leverage(seed, factors):
     table = table_of(keys, weights)
     dummies = dummies_of(keys)
     solver = EffectsSolver(table.cells)
+    if seed % 2:  # a fit's own solve carries probes
+        solver.solve(to_registers(dummies.T @ random.normal(size=(len(dummies), 1))), np.ones(1))
     redundancy = Redundancy(solver)
     assert redundancy.rank().value == np.linalg.matrix_rank(dummies)
 
@@ -114,9 +129,8 @@ def test_the_approximate_factor_is_exact_on_a_chain():
     system = ReducedSystem(cells)
     values = system.zeros()
     values[:] = np.random.default_rng(0).normal(size=values.shape)
-    solved = system.zeros()
-    system.multiply(values, solved)
-    ApproximateCholesky.of(cells).solve(solved)
+    solved = system.times(values)
+    ApproximateCholesky.of(system.core).solve(solved)
     close(solved - solved[0], values - values[0], atol=1e-11)
 
 
@@ -144,11 +158,12 @@ def test_repeated_cells_are_added_up():
     assert cells.counts.tolist() == [2, 5, 3]
 
 
+@pytest.mark.parametrize("few_cells", [0, 10**6], ids=["approximate", "exact"])
 @pytest.mark.parametrize("spread", [0, 2])
 @pytest.mark.parametrize("factors", [2, 3, 4])
-def test_a_banded_system_has_the_fit_and_the_rank_of_its_dummies(factors, spread, monkeypatch):
+def test_a_thin_system_has_the_fit_and_the_rank_of_its_dummies(factors, spread, few_cells, monkeypatch):
     """Two rings of firms with shuffled labels, and a firm that nobody leaves."""
-    monkeypatch.setattr(banded, "_LEAST_CELLS", 0)
+    monkeypatch.setattr("leastwise.numerics.absorption.solver.FEW_CELLS", few_cells)
     random = np.random.default_rng(0)
     worker, year = np.divmod(np.arange(6_000), 4)
     firm = np.where(worker < 5, 120, np.arange(6_000) % 59 + 60 * (worker % 3 == 0))
@@ -156,7 +171,6 @@ def test_a_banded_system_has_the_fit_and_the_rank_of_its_dummies(factors, spread
     weights = np.exp(spread * random.normal(size=6_000))
     table = table_of(keys, weights)
     solver = EffectsSolver(table.cells)
-    assert banded.BandedCholesky.of(solver.system)
     solver.prepare_for_thin_graph()
     levels = codes_of(table.levels, list(keys)) + offsets_of(table.cells.sizes)[:-1, None]
     y = random.normal(size=levels.max() + 1)[levels].sum(axis=0)

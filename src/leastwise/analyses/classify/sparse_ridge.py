@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from ...data.parallel import ordered_map, serial_blas
 from ...dataset.sample import Sample
 from ...formula.design import CLASSES
 from ...inference.abilities import Ability
@@ -18,6 +17,7 @@ from ...model.objective import scaled_problem
 from ...numerics.block import Block
 from ...numerics.kernels.lanes import LANES
 from ...numerics.moments import Profile
+from ...numerics.parallel import ordered_map, serial_blas
 from ...numerics.types import Array
 from ...solvers.penalties import ElasticNet, is_smooth
 from ...solvers.problem import ColumnLoss, Problem

@@ -17,7 +17,6 @@ from ...data.convert import library
 from ...data.fingerprint import data_changed
 from ...data.memory import MemorySource
 from ...data.opening import ColumnLike, attach, in_memory, is_table
-from ...data.parallel import ordered_map, serial_blas
 from ...dataset.sample import gather
 from ...inference.goodness import NAN
 from ...model.fitted import FittedModel
@@ -28,6 +27,7 @@ from ...numerics.block import Block
 from ...numerics.factor import COEFFICIENT_TOLERANCE, Factor
 from ...numerics.kernels.lockstep import Solved, new_solved
 from ...numerics.moments import LARGEST, SMALLEST
+from ...numerics.parallel import ordered_map, serial_blas
 from ...numerics.types import EPS, Array
 from .estimates import NO_ROWS, Collection, Estimates, Key, undefined_slots
 from .groups import STACKED_CELLS, fit_stacked

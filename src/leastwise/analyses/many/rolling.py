@@ -10,7 +10,6 @@ from ...core.errors import DataError, Note, OptionError, Unsupported, counted, l
 from ...core.front import option, options
 from ...data.columns import Batch, Column, Dates, as_dates, shown
 from ...data.keys import Distinct, fit_int64, joint_fingerprints
-from ...data.parallel import ordered_map, thread_count
 from ...data.source import ALL_ROWS
 from ...dataset.dataset import Dataset
 from ...dataset.lags import refuse_apparent_panel
@@ -25,6 +24,7 @@ from ...model.fitted import FittedModel
 from ...numerics.block import Block, coarser, join, merge
 from ...numerics.kernels.lockstep import new_solved
 from ...numerics.moments import Moments
+from ...numerics.parallel import ordered_map, thread_count
 from ...numerics.types import Array
 from .estimates import NO_WINDOW, TOO_FEW_ROWS, Collection, Estimates, Key, terms_of
 from .groups import STACKED_CELLS, Groups, KeyReader, as_one_of_many, fit_stacked, whole_days

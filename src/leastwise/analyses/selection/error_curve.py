@@ -11,11 +11,11 @@ import numpy as np
 from ...core.canvas import BLUE, GREY, RED, label, legend
 from ...core.errors import OptionError, require_choice
 from ...core.notation import number
-from ...data.parallel import serial_blas
 from ...dataset.sample import Sample
 from ...model.fitted import FittedModel
 from ...model.penalty_path import HeldOutError, SquaredError
 from ...numerics.block import Block
+from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from .folds import FoldedSample
 

@@ -10,7 +10,6 @@ import numpy as np
 from ...core.errors import DataError, Unsupported, listed
 from ...core.front import options, spelt
 from ...core.lazy import lazy
-from ...data.parallel import serial_blas
 from ...formula.terms import rewritten
 from ...inference.abilities import Ability
 from ...inference.goodness import Goodness
@@ -19,6 +18,7 @@ from ...model.fitted import FittedModel
 from ...model.rows import rows_for_formula, training_rows
 from ...numerics.factor import factorise
 from ...numerics.kernels.subsets import best_subsets
+from ...numerics.parallel import serial_blas
 from ...numerics.rank import SPAN_TOLERANCE, column_span
 from ...numerics.types import Array
 

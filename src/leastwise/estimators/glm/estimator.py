@@ -10,7 +10,6 @@ from ...core.errors import DataError, Note, Unsupported, counted, listed, requir
 from ...core.front import option, options, spelt
 from ...core.notation import count, number
 from ...core.schema import Kind, Record, optional, public_options
-from ...data.parallel import serial_blas
 from ...dataset.dataset import Dataset
 from ...dataset.sample import Sample, gather
 from ...formula.design import CLASSES, Design
@@ -22,6 +21,7 @@ from ...inference.solution import Solution
 from ...model import notes
 from ...model.estimator import Description, Estimator, Restriction, Tests
 from ...model.penalty_path import PathSolver
+from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from ...solvers.by_name import SOLVER
 from ...solvers.driver import Solver

@@ -9,13 +9,12 @@ import numpy as np
 
 from ...core.errors import DataError
 from ...core.lazy import lazy
-from ...dataset.absorbed_sample import AbsorbedSample
+from ...dataset.absorbed_sample import AbsorbedSample, LevelCoder
 from ...dataset.dataset import Dataset, HeldBlocks, held_if_few
 from ...dataset.sample import Sample
 from ...inference.goodness import NAN, Goodness
 from ...inference.solution import Convergence, Solution
 from ...model import notes
-from ...model.absorption import CODES, LevelCoder
 from ...model.effects import AbsorbedState
 from ...model.objective import Objective
 from ...model.weighted import response_alone, solve_weighted
@@ -119,8 +118,7 @@ def for_passes(dataset: Dataset, n: int, regressors: Regressors) -> Rows:
     rows = replace(dataset, batch_scale=min(max(_BLOCK_ROWS // dataset.reader.batch_rows, 1), _MOST_BATCHES))
     lies_ready = dataset.source.in_memory and dataset.reader.plain and dataset.complete
     if regressors.levels:
-        coder = LevelCoder(regressors.levels)
-        rows = rows.counted().map(lambda block: replace(block, keys=block.keys | {CODES: coder(block).T}))
+        rows = rows.counted().map(LevelCoder(regressors.levels).attach)
     return held_if_few(rows, 0 if lies_ready else n)  # such blocks are views of the data, and take no room
 
 
@@ -217,7 +215,6 @@ def _whole_step(sample: Sample, newton: Newton, point: Point) -> Step:
     def summarise(block: Block) -> tuple[float, float, list[Block]]:
         fitted = likelihood.at(block, point(block))
         working = fitted.with_means(fitted.working())
-        del working.keys[CODES]  # which would mark it as projected
         return fitted.deviance, fitted.pearson, [working] if is_held else []
 
     deviance, pearson, held = newton.rows.reduce(summarise)

@@ -10,7 +10,6 @@ from ...core.front import option, options, spelt
 from ...core.lazy import lazy
 from ...core.notation import number
 from ...core.schema import FLAG, UNCHECKED, Kind, Record, array, indices, optional, record, tuple_of
-from ...data.parallel import serial_blas
 from ...dataset.classes import Label, class_labels
 from ...dataset.dataset import Dataset, HeldBlocks
 from ...dataset.sample import MAX_COLUMNS, Sample, gather
@@ -32,6 +31,7 @@ from ...numerics.double import widen
 from ...numerics.factor import Factor
 from ...numerics.kernels.buffers import shifted
 from ...numerics.moments import Profile
+from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from ...solvers.penalties import PENALTY, ElasticNet, Firth, penalty_heading
 from .fitting import for_passes

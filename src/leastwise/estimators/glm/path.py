@@ -15,13 +15,13 @@ import numpy as np
 
 from ...core.errors import DataError
 from ...core.notation import number
-from ...data.parallel import ordered_map, serial_blas
 from ...dataset.sample import Sample, profile_of
 from ...model.objective import column_penalties
 from ...model.penalty_path import HeldOutError, Paths, PathSolver, Trainings, as_lasso
 from ...numerics.block import Block, Rows
 from ...numerics.kernels.buffers import shifted
 from ...numerics.moments import Moments, Profile
+from ...numerics.parallel import ordered_map, serial_blas
 from ...numerics.types import Array
 from ...solvers.coordinate_descent import GramSweeper, sweeper_for
 from ...solvers.path import grid_below

@@ -6,28 +6,26 @@ gradients, on rows that are sorted once by the largest factor, whose effects are
 them: the regression at their end judges where they stopped.
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from ...data.parallel import ordered_map, thread_count
+from ...dataset.absorbed_sample import CODES
 from ...dataset.dataset import HeldBlocks
 from ...formula.design import observed_response
-from ...model.absorption import CODES
 from ...model.weighted import with_response
 from ...numerics.absorption.cells import Cells
 from ...numerics.absorption.levels import offsets_of, spans_of, to_registers
-from ...numerics.absorption.reduced import Members
 from ...numerics.absorption.solver import EffectsSolver
 from ...numerics.block import Block, join, merge
 from ...numerics.double import widen
 from ...numerics.kernels.gram import gram_of_columns
 from ...numerics.kernels.jit import bare_kernel, helper
+from ...numerics.parallel import in_parallel, serial_blas
 from ...numerics.types import Array
 from .likelihood import Likelihood
 from .newton import Guess, Newton
@@ -35,6 +33,7 @@ from .regression import Point, selected
 from .separation import CLEAR
 
 T = TypeVar("T")
+Members = tuple[Array, ...]  # a kernel's loop over a tuple is unrolled
 
 _LEAST_ROWS = 20_000  # with fewer, the time is not worth saving
 _PART_ROWS = 120_000
@@ -61,8 +60,8 @@ def approach(newton: Newton) -> Approach | None:
     blocks = newton.rows.held if isinstance(newton.rows, HeldBlocks) else []
     if sum(block.size for block in blocks) < _LEAST_ROWS or not newton.likelihood.is_unbounded:
         return None
-    with ThreadPoolExecutor(thread_count()) as pool, np.errstate(all="ignore"):
-        return _descend(_System.of(newton, blocks, pool))
+    with serial_blas(), np.errstate(all="ignore"):
+        return _descend(_System.of(newton, blocks))
 
 
 def _descend(system: "_System") -> Approach | None:
@@ -185,18 +184,17 @@ class _System:
 
     newton: Newton
     parts: list[_Part]
-    pool: ThreadPoolExecutor
-    major: int
+    factors: list[int]  # from the largest to the smallest, as the solver of effects takes them
     minor_sizes: list[int]
     thin: EffectsSolver | None = None  # whose preconditioner a thin graph needs, under some earlier weights
 
     @staticmethod
-    def of(newton: Newton, blocks: list[Block], pool: ThreadPoolExecutor) -> "_System":
-        sizes = [len(own) for own in newton.regressors.levels]
-        major = int(np.argmax(sizes))
-        n_major = sizes.pop(major)
+    def of(newton: Newton, blocks: list[Block]) -> "_System":
+        levels = newton.regressors.levels
+        factors = sorted(range(len(levels)), key=lambda factor: -len(levels[factor]))
+        n_major, *sizes = (len(levels[factor]) for factor in factors)
         offsets = offsets_of(sizes).tolist()
-        rows = HeldBlocks([_with_codes_alone(block, major) for block in blocks])
+        rows = HeldBlocks([_with_codes_alone(block, factors) for block in blocks])
 
         def part_of(levels: tuple[int, int]) -> _Part:
             first, stop = levels
@@ -216,16 +214,11 @@ class _System:
 
         count = sum(block.size for block in blocks) // max(_PART_ROWS, 4 * offsets[-1])
         bounds = np.linspace(0, n_major, 1 + min(max(count, 1), _MOST_PARTS, n_major)).astype(int).tolist()
-        parts = list(ordered_map(part_of, pairwise(bounds)))
-        return _System(newton=newton, parts=parts, pool=pool, major=major, minor_sizes=sizes)
+        parts = in_parallel(part_of, list(pairwise(bounds)))
+        return _System(newton=newton, parts=parts, factors=factors, minor_sizes=sizes)
 
     def reduce(self, summarise: Callable[[_Part], T]) -> T:
-        """Each thread takes one run of parts. These passes are too short to start threads for."""
-        length = -(-len(self.parts) // thread_count())
-        quietly = np.errstate(all="ignore")(summarise)
-        first, *others = (map(quietly, self.parts[i : i + length]) for i in range(0, len(self.parts), length))
-        later: Iterator[list[T]] = self.pool.map(list, others)
-        return reduce(merge, chain(first, chain.from_iterable(later)))
+        return reduce(merge, in_parallel(summarise, self.parts))
 
     def solve(self, equations: Callable[[_Part], tuple[Array, Array, Array]], tolerance: float) -> Array:
         """The values, with about this share of the error that zeros would have."""
@@ -260,9 +253,9 @@ class _System:
 
     def point(self, values: Array, of_major: list[Array]) -> Point:
         slopes, of_minors = np.split(values, [len(self.parts[0].columns)])
-        effects = [of_minors[span] for span in spans_of(self.minor_sizes)]
-        effects.insert(self.major, np.concatenate(of_major))
-        return Point(widen(np.r_[0.0, slopes]), np.concatenate(effects), self.newton.regressors.levels)
+        by_size = [np.concatenate(of_major), *(of_minors[span] for span in spans_of(self.minor_sizes))]
+        effects = np.concatenate([by_size[i] for i in np.argsort(self.factors)])
+        return Point(widen(np.r_[0.0, slopes]), effects, self.newton.regressors.levels)
 
     def _for_thin_graph(self) -> EffectsSolver:
         counts = np.concatenate([np.diff(part.starts) for part in self.parts])
@@ -287,17 +280,17 @@ class _System:
             of_effects = residual[width:] / diagonal
             if self.thin:
                 (registers,) = to_registers(residual[width:, None])
-                self.thin.precondition(registers, out=registers)
-                of_effects = registers[:, 0]
+                (solved,) = to_registers(residual[width:, None])
+                self.thin.precondition(registers, out=solved)
+                of_effects = solved[:, 0]
             return np.concatenate([scales * (inverse @ (scales * residual[:width])), of_effects])
 
         return precondition
 
 
-def _with_codes_alone(block: Block, major: int) -> Block:
-    """The columns and the observed response, with keys "0", "1" and so on: the codes, the major factor's first."""
-    codes = list(block.keys[CODES].T)
-    codes.insert(0, codes.pop(major))
+def _with_codes_alone(block: Block, factors: list[int]) -> Block:
+    """The columns and the observed response, with keys "0", "1" and so on: the codes of these factors."""
+    codes = [block.keys[CODES][:, factor] for factor in factors]
     block = with_response(block, observed_response(block))
     return replace(block, low={}, keys={str(factor): own for factor, own in enumerate(codes)})
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...dataset.absorbed_sample import level_keys
+from ...dataset.absorbed_sample import LevelCoder, level_keys
 from ...inference.cluster_leverage import MappedRows
-from ...model.absorption import LevelCoder
 from ...numerics.absorption.cells import Table, TableCount
 from ...numerics.absorption.levels import Levels, codes_of, offsets_of
 from ...numerics.absorption.solver import EffectsSolver

@@ -129,10 +129,6 @@ class DevianceResiduals(Residuals):
 
     distribution: FittedDistribution
 
-    @property
-    def has_plain_scores(self) -> bool:
-        return True
-
     @lazy
     def deviance(self) -> Array:
         keys = self.block.keys

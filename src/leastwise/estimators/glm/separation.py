@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...dataset.absorbed_levels import without_singletons
-from ...dataset.absorbed_sample import AbsorbedSample, level_keys
+from ...dataset.absorbed_sample import CODES, AbsorbedSample, level_keys
 from ...dataset.dataset import HeldBlocks
-from ...model.absorption import CODES
 from ...model.weighted import with_response
 from ...numerics.absorption.cells import Cells, Table, TableCount
 from ...numerics.absorption.levels import UNKNOWN, Levels, codes_of
@@ -117,7 +116,7 @@ def without_constant_levels(
         return sample
     assert sample.dataset
     levels = tuple(Levels(own.keys[used]) for own, used in zip(table.levels, is_used))
-    no_cells = replace(table.cells, codes=np.empty((factors, 0), np.int32), totals=np.empty((1, 0)))
+    no_cells = replace(table.cells, codes=np.empty((factors, 0), np.int32), totals=np.empty((1, 0)), _by_level={})
 
     def remaining(block: Block) -> list[Block]:
         is_left = codes_of(levels, level_keys(block, factors)).min(axis=0) != UNKNOWN
@@ -140,7 +139,7 @@ def without_constant_levels(
 def _informative_levels(cells: Cells, keeps_singletons: bool) -> tuple[list[Array], int]:
     """Which levels of each factor stay, and how many go as singletons. A cell's mass is the sum of its rows' limits."""
     factors = range(len(cells.sizes))
-    totals = [np.array([cells.by_level(factor, own) for own in cells.totals]) for factor in factors]
+    totals = [np.array([cells.by_level(factor, total) for total in (0, 1)]) for factor in factors]
     is_kept = np.ones(len(cells), bool)
     singletons = 0
     has_changed = True

@@ -151,6 +151,10 @@ class GlmState(State):
     def response(self) -> FittedDistribution:
         return self._distribution
 
+    @property
+    def has_plain_scores(self) -> bool:
+        return True
+
     def residuals(self, plain: Residuals) -> Residuals:
         return DevianceResiduals(
             plain.block,

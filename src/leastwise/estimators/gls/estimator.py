@@ -7,7 +7,6 @@ from ...core.errors import OptionError, Unsupported, counted, require_choice
 from ...core.front import option, options
 from ...core.schema import FLAG, TEXT, Kind, optional
 from ...data.columns import shown
-from ...data.parallel import serial_blas
 from ...dataset.dataset import Dataset
 from ...dataset.options import RowOptions
 from ...dataset.sample import Sample
@@ -17,6 +16,7 @@ from ...inference.abilities import Ability
 from ...inference.covariance import Covariance
 from ...inference.solution import Solution
 from ...model.estimator import Description, Tests
+from ...numerics.parallel import serial_blas
 from ..by_likelihood import ByLikelihood
 
 _CORRELATIONS = {"ar1": "AR(1)", "compound": "equally correlated", "unstructured": "unstructured"}

@@ -12,7 +12,6 @@ import numpy as np
 from ...core.errors import DataError, Note, counted
 from ...core.front import option, options
 from ...core.schema import FLAG, Record
-from ...data.parallel import serial_blas
 from ...dataset.absorbed_levels import level_names
 from ...dataset.dataset import Dataset
 from ...dataset.sample import Sample
@@ -30,6 +29,7 @@ from ...numerics.affine import evaluate
 from ...numerics.block import Block, Rows
 from ...numerics.double import dot, widen
 from ...numerics.factor import Factor
+from ...numerics.parallel import serial_blas
 from ...numerics.types import EPS, Array
 from ..by_likelihood import ByLikelihood
 from .checks import normal_effects, unrelated_effects

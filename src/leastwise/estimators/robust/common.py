@@ -13,7 +13,6 @@ from ...core.lazy import lazy
 from ...core.notation import number, r_squared
 from ...core.result import plain
 from ...core.schema import COUNT, FLAG, NUMBER, Record, public_options, record
-from ...data.parallel import serial_blas
 from ...dataset.dataset import Dataset, HeldBlocks, held_if_few
 from ...dataset.sample import Sample
 from ...formula.design import Design
@@ -30,6 +29,7 @@ from ...model.weighted import response_alone
 from ...numerics.block import Block, Rows
 from ...numerics.factor import factorise
 from ...numerics.moments import Moments
+from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from ...solvers.robust.coordinates import Coordinates
 from ...solvers.robust.losses import Huber, Quantile, RobustLoss

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.errors import OptionError
 from ...core.lazy import lazy
-from ..kernels.jit import kernel
+from ..kernels.jit import bare_kernel, numpy_form
 from ..kernels.lanes import LANES
 from ..types import Array
-from .cells import Cells, Components
-from .levels import offsets_of, zeroed_registers
+from .cells import Cells, count_components, sum_by_code
+from .levels import offsets_of
 from .reduced import ReducedSystem
 from .solver import EffectsSolver
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MOST_DENSE = 5_000  # levels of the minor factors
 _DEPENDENT = 1e-11  # a pivot this far below its diagonal entry is rounding
@@ -40,12 +44,8 @@ class DenseSystem:
         free = np.flatnonzero(system.firsts != np.arange(system.size)) if system.size else np.empty(0, int)
         if not len(free):
             return DenseSystem(system, free, np.empty((0, 0)))
-        cells = system.cells
-        matrix = np.zeros((system.size, system.size))
-        _fill(cells.starts, system.members, cells.mass, cells.group_mass, matrix)
-        np.fill_diagonal(matrix, system.diagonal)
         roots = np.sqrt(system.diagonal[free])
-        matrix = matrix[np.ix_(free, free)]
+        matrix = system.groups.movers().matrix(system.diagonal).toarray()[np.ix_(free, free)]
         matrix /= roots
         matrix /= roots[:, None]
         triangle, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_DEPENDENT, lower=True, overwrite_a=True)
@@ -60,10 +60,11 @@ class DenseSystem:
         """The leverage of the effects, for rows with these codes and a weight of 1."""
         cells = self.system.cells
         groups = codes[cells.major]
-        leverage: Array = 1 / cells.group_mass[groups]
+        leverage: Array = 1 / cells.level_mass(cells.major)[groups]
         if self.rank:
-            leverage += self._of_means[groups]
-            _add_leverage(*self._groups, self._inverse, groups, self._members(codes), leverage)
+            members = self._members(codes)
+            of_dummies = sum(self._inverse[one, other] for one in members for other in members)
+            leverage += self._of_means[groups] - 2 * self._with_means(groups, members) + of_dummies
         return leverage
 
     def whitened(self, codes: Array) -> Array:
@@ -72,18 +73,24 @@ class DenseSystem:
 
         if not self.rank:
             return np.empty((0, codes.shape[1]))
-        deviations = np.zeros((codes.shape[1], self.system.size))
-        _fill_deviations(*self._groups, codes[self.system.cells.major], self._members(codes), deviations)
+        deviations = -self._means[codes[self.system.cells.major]].toarray()
+        deviations[np.arange(len(deviations)), self._members(codes)] += 1.0
         return np.asarray(solve_triangular(self.triangle, deviations[:, self.levels].T, lower=True))
 
     def _members(self, codes: Array) -> Array:
-        return np.asarray(codes[self.system.cells.minors] + self.system.offsets[:-1, None], np.int32)
+        offsets = np.array([[span.start] for span in self.system.spans], np.int32)
+        return np.asarray(codes[self.system.cells.minors] + offsets)
+
+    def _with_means(self, groups: Array, members: Array) -> Array:
+        """d'S⁻μ for some rows, with d a row's minor dummies and μ their mean in its group."""
+        forms = np.zeros(len(groups))
+        means = self._means
+        _add_forms(means.indptr, means.indices, means.data, self._inverse, groups, members, forms)
+        return forms
 
     @lazy
-    def _groups(self) -> tuple[Array, Array, Array]:
-        """The starts of the groups, their cells' levels, and each cell's share of its group."""
-        cells = self.system.cells
-        return cells.starts, self.system.members, cells.mass / cells.group_mass[cells.codes[cells.major]]
+    def _means(self) -> "csr_array":
+        return self.system.groups.means()
 
     @lazy
     def _inverse(self) -> Array:
@@ -97,72 +104,33 @@ class DenseSystem:
 
     @lazy
     def _of_means(self) -> Array:
-        """μ'S⁻μ, with μ the mean of the minor dummies in each group."""
-        forms = np.zeros(len(self.system.cells.group_mass))
-        _add_forms_of_means(*self._groups, self._inverse, forms)
-        return forms
+        """μ'S⁻μ for each group."""
+        means = self._means
+        groups = np.arange(means.shape[0], dtype=np.int32).repeat(np.diff(means.indptr))
+        forms = self._with_means(groups, means.indices.astype(np.int32)[None])
+        return sum_by_code(groups, means.data * forms, means.shape[0])
 
 
-@kernel
-def _fill(starts: Array, members: Array, mass: Array, group_mass: Array, matrix: Array) -> None:
-    sums = np.zeros(len(matrix))
-    present = np.empty(len(matrix), np.int32)
-    for group in range(len(group_mass)):
-        if starts[group + 1] - starts[group] == 1:
-            continue
-        count = 0
-        for cell in range(starts[group], starts[group + 1]):
-            for level in members[:, cell]:
-                if not sums[level]:
-                    present[count] = level
-                    count += 1
-                sums[level] += mass[cell]
-                for other in members[:, cell]:
-                    matrix[level, other] += mass[cell]
-        for level in present[:count]:
-            share = sums[level] / group_mass[group]
-            for other in present[:count]:
-                matrix[level, other] -= share * sums[other]
-        for level in present[:count]:
-            sums[level] = 0.0
-
-
-@kernel
-def _add_forms_of_means(starts: Array, members: Array, shares: Array, inverse: Array, forms: Array) -> None:
-    for group in range(len(forms)):
-        for cell in range(starts[group], starts[group + 1]):
-            for level in members[:, cell]:
-                forms[group] += shares[cell] * _times_mean(starts, members, shares, inverse[level], group)
-
-
-@kernel
-def _times_mean(starts: Array, members: Array, shares: Array, values: Array, group: int) -> float:
-    total = 0.0
-    for factor in range(len(members)):
-        for cell in range(starts[group], starts[group + 1]):
-            total += shares[cell] * values[members[factor, cell]]
-    return total
-
-
-@kernel
-def _add_leverage(
-    starts: Array, members: Array, shares: Array, inverse: Array, groups: Array, levels: Array, leverage: Array
+@bare_kernel
+def _add_forms(
+    starts: Array, levels: Array, shares: Array, inverse: Array, groups: Array, members: Array, forms: Array
 ) -> None:
-    """Add d'S⁻d − 2 d'S⁻μ, for each row's minor dummies d."""
     for row in range(len(groups)):
-        for level in levels[:, row]:
-            leverage[row] -= 2 * _times_mean(starts, members, shares, inverse[level], groups[row])
-            for other in levels[:, row]:
-                leverage[row] += inverse[level, other]
-
-
-@kernel
-def _fill_deviations(starts: Array, members: Array, shares: Array, groups: Array, levels: Array, out: Array) -> None:
-    for row in range(len(groups)):
+        total = 0.0
         for factor in range(len(members)):
-            out[row, levels[factor, row]] += 1.0
-            for cell in range(starts[groups[row]], starts[groups[row] + 1]):
-                out[row, members[factor, cell]] -= shares[cell]
+            for entry in range(np.uint64(starts[groups[row]]), np.uint64(starts[groups[row] + 1])):
+                total += shares[entry] * inverse[np.uint64(members[factor, row]), np.uint64(levels[entry])]
+        forms[row] += total
+
+
+@numpy_form(_add_forms, seconds=lambda starts, levels, shares, inverse, *_: 1e-9 * len(levels) * len(inverse))
+def _add_forms_by_numpy(
+    starts: Array, levels: Array, shares: Array, inverse: Array, groups: Array, members: Array, forms: Array
+) -> None:
+    from scipy.sparse import csr_array
+
+    products = csr_array((shares, levels, starts), shape=(len(starts) - 1, len(inverse))) @ inverse
+    forms += products[groups, members].sum(axis=0)
 
 
 class Graph:
@@ -232,10 +200,9 @@ class Redundancy:
     """
 
     def __init__(self, solver: EffectsSolver) -> None:
-        cells = solver.system.cells
-        self._cells = cells.unweighted()
-        self._solver = solver if self._cells is cells else EffectsSolver(self._cells)
-        self._system = self._solver.system
+        self._weighted = solver
+        self._system = solver.system
+        self._cells = solver.system.cells.unweighted()
         self._probes: list[Array] = []
 
     def rank(self) -> Rank:
@@ -243,8 +210,8 @@ class Redundancy:
         cells = self._cells
         if not cells.minors:
             return Rank(cells.sizes[0])
-        at_most = sum(cells.sizes) - sum(components.count for components in self._system.components)
-        if len(cells.minors) == 1:
+        at_most = sum(cells.sizes) - count_components(self._system.firsts)
+        if self._has_only_components:
             return Rank(at_most)
         found = self._probe()
         if not self._settles(found):
@@ -256,7 +223,7 @@ class Redundancy:
         if self._settles(found):
             return Rank(at_most - found)
         if self._system.size <= MOST_DENSE:
-            return Rank(cells.sizes[cells.major] + DenseSystem.of(self._system).rank)
+            return Rank(cells.sizes[cells.major] + DenseSystem.of(self._solver.system).rank)
         return Rank(min(at_most - found, _bound_from_pairs(cells)), exact=False)
 
     def null_vector(self) -> Array:
@@ -266,29 +233,32 @@ class Redundancy:
         if not cells.minors:
             return np.zeros(cells.sizes[0])
         if len(cells.minors) == 1:
-            of_groups = -system.firsts[system.members[0, cells.starts[:-1]]]
-            parts = [system.firsts]
+            values = system.firsts
+        elif self._has_only_components:
+            values = np.random.default_rng(0).standard_normal(system.size)[system.firsts]
         else:
-            if not self._probes:
-                self._probe()
-            means = zeroed_registers(cells.sizes[cells.major])[0]
-            system.subtract_means(self._probes[0], means)
-            of_groups = means[:, 0]
-            parts = [self._probes[0][span, 0] for span in system.spans]
-        parts.insert(cells.major, of_groups)
-        return np.concatenate(parts, dtype=float)
+            values = (self._probes[0] if self._probes else self._solver.probe(0))[:, 0]
+        parts = {factor: values[span] for factor, span in zip(cells.minors, system.spans)}
+        parts[cells.major] = -sum(values.take(own.take(cells.starts[:-1])) for own in system.groups.members)
+        return np.concatenate([parts[factor] for factor in sorted(parts)], dtype=float)
+
+    @lazy
+    def _has_only_components(self) -> bool:
+        """Whether nothing else is redundant. Probes that came with a fit can show that, whatever its weights."""
+        probes = self._weighted.probes
+        if probes is None:
+            return len(self._cells.minors) == 1
+        return bool(np.square(probes - probes[self._system.firsts]).sum() < _FAINT**2)
+
+    @lazy
+    def _solver(self) -> EffectsSolver:
+        return self._weighted if self._cells is self._system.cells else EffectsSolver(self._cells)
 
     def _probe(self) -> int:
         """Draw more null vectors. Returns the dimension that all so far show, beyond that of the components."""
-        system = self._system
-        probe = system.zeros()
-        probe[:] = np.random.default_rng(len(self._probes)).standard_normal(probe.shape)
-        image = system.zeros()
-        system.multiply(probe, image)
-        probe -= self._solver.solve_reduced(image, np.full(LANES, np.sqrt(system.diagonal.sum())))
-        self._probes.append(probe)
+        self._probes.append(self._solver.probe(len(self._probes)))
         probes = np.hstack(self._probes)
-        return int(np.count_nonzero(np.linalg.svd(probes - probes[system.firsts], compute_uv=False) > _FAINT))
+        return int(np.count_nonzero(np.linalg.svd(probes - probes[self._system.firsts], compute_uv=False) > _FAINT))
 
     def _settles(self, found: int) -> bool:
         return found + _SPARE_PROBES <= LANES * len(self._probes)
@@ -309,7 +279,7 @@ def _without_nested(cells: Cells) -> list[int]:
     needed = list(range(len(cells.sizes)))
     for coarse in range(len(cells.sizes)):
         finer = (factor for factor in needed if factor != coarse and cells.sizes[factor] >= cells.sizes[coarse])
-        if any(Components.of(cells, factor, coarse).count == cells.sizes[coarse] for factor in finer):
+        if any(count_components(cells.components(factor, coarse)) == cells.sizes[coarse] for factor in finer):
             needed.remove(coarse)
     return needed
 
@@ -318,7 +288,7 @@ def _bound_from_pairs(cells: Cells) -> int:
     """Each factor loses at least a level for each component that it forms with any larger one."""
     order = np.argsort(cells.sizes)[::-1].tolist()
     lost = (
-        max(Components.of(cells, larger, factor).count for larger in order[:index])
+        max(count_components(cells.components(larger, factor)) for larger in order[:index])
         for index, factor in enumerate(order)
         if index
     )

@@ -8,12 +8,13 @@ import numpy as np
 
 from ...core.lazy import lazy
 from ..kernels.buffers import aligned
-from ..kernels.jit import kernel
-from ..kernels.lanes import LANES, REGISTER
+from ..kernels.jit import bare_kernel, numpy_form
+from ..kernels.lanes import LANES
 from ..keyed_sums import HashTable
 from ..types import Array
 
 UNKNOWN = -1  # the code of a key that is not a level
+CACHED_LEVELS = 12_000  # so few registers stay in the cache, and fetching them ahead only takes time
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +48,14 @@ class Levels:
         if isinstance(table, HashTable):
             codes[:] = table.find(keys)
         else:
-            _look_up(_read_only(keys), self.keys[0], self.keys[-1], table, codes)
+            _look_up(_read_only(keys), int(self.keys[0]), table, codes)
 
     @lazy
     def _table(self) -> Array | HashTable:
         span = int(self.keys[-1]) - int(self.keys[0]) + 1
         if not _is_dense(span, len(self)):
             return HashTable.of(self.keys)
-        table = np.full(span, UNKNOWN, np.int32)
+        table = np.full(span + 1, UNKNOWN, np.int32)
         table[self.keys - self.keys[0]] = np.arange(len(self))
         return table
 
@@ -83,31 +84,39 @@ def _is_dense(span: int, count: int) -> bool:
 
 def _read_only(keys: Array) -> Array:
     """A contiguous, read-only view, so that a kernel is compiled for one type."""
-    view = np.ascontiguousarray(keys).view()
+    view = np.ascontiguousarray(keys, np.int64).view()
     view.flags.writeable = False
     return view
 
 
-@kernel
+@bare_kernel
 def _mark(keys: Array, low: int, present: Array) -> None:
-    for key in keys:
-        present[np.uint64(key - low)] = True
-
-
-@kernel
-def _look_up(keys: Array, low: int, high: int, table: Array, codes: Array) -> None:
     for i in range(len(keys)):
-        codes[i] = table[np.uint64(keys[i] - low)] if low <= keys[i] <= high else UNKNOWN
+        present[np.uint64(keys[i] - low)] = True
+
+
+@numpy_form(_mark, seconds=lambda keys, *_: 3e-9 * len(keys))
+def _mark_by_numpy(keys: Array, low: int, present: Array) -> None:
+    present[keys - low] = True
+
+
+@bare_kernel
+def _look_up(keys: Array, low: int, table: Array, codes: Array) -> None:
+    """The table's last entry is for every key outside its range."""
+    last = np.uint64(len(table) - 1)
+    for i in range(len(keys)):
+        index = np.uint64(keys[i] - low)
+        codes[i] = table[index if index < last else last]
+
+
+@numpy_form(_look_up, seconds=lambda keys, *_: 5e-9 * len(keys))
+def _look_up_by_numpy(keys: Array, low: int, table: Array, codes: Array) -> None:
+    codes[:] = table[np.minimum((keys - low).view(np.uint64), len(table) - 1)]
 
 
 def zeroed_registers(levels: int, columns: int = LANES) -> Array:
     """Zeros of shape (sets of `LANES` columns, levels, `LANES`), so that one instruction serves a set of a level."""
     return aligned(-(-columns // LANES), levels, LANES, zeroed=True)
-
-
-def addresses_of(values: Array, offsets: Array) -> tuple[int, ...]:
-    """The addresses of the levels at some offsets in one set of columns. A kernel unrolls a loop over a tuple."""
-    return tuple((values.ctypes.data + REGISTER * offsets).tolist())
 
 
 def to_registers(matrix: Array) -> Array:
@@ -120,4 +129,4 @@ def to_registers(matrix: Array) -> Array:
 
 
 def to_matrix(registers: Array, columns: int) -> Array:
-    return np.hstack(list(registers))[:, :columns]
+    return np.asarray(registers[0] if len(registers) == 1 else np.hstack(list(registers)))[:, :columns]

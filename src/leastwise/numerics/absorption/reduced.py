@@ -1,260 +1,364 @@
 """The normal equations of the dummies, with the major factor eliminated.
 
 That factor's block is diagonal, so its effects are the group means of what the others leave. What remains is
-S = D'WD − C'M⁻¹C over the minor factors' levels. S is never formed: it is applied group by group.
+S = D'WD − C'M⁻¹C over the minor factors' levels. S is applied group by group, and only a few of its columns are formed.
 """
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.lazy import lazy
-from ..kernels.buffers import AHEAD, at
-from ..kernels.jit import helper, kernel
-from ..kernels.lanes import Register, fma, load, prefetch, splat, store
+from ..kernels.buffers import AHEAD, address_of, aligned
+from ..kernels.jit import bare_kernel, helper, numpy_form
+from ..kernels.lanes import LANES, REGISTER, Register, fma, load, prefetch, splat, store
+from ..parallel import in_parallel, thread_count
 from ..types import Array
-from .cells import Cells, Components
-from .levels import offsets_of, spans_of, zeroed_registers
+from .cells import Cells, components, even_runs, sum_by_code
+from .levels import CACHED_LEVELS, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
 
-_CACHED_LEVELS = 8_192  # so few stay in the cache, and fetching them ahead only takes time
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-Members = tuple[Array, ...]  # `ReducedSystem.members`, by factor. A kernel's loop over a tuple is unrolled.
-
+_CELLS_PER_LEVEL = 6  # in a run of groups; with fewer, adding up the runs' sums takes longer than threads save
+_WIDEST_BORDER = 64
 _CELLS_PER_EDGE = 6  # with fewer, the edges save too little
 _MOST_PAIRS_PER_CELL = 20  # with more, listing them takes too long
+_CELLS_PER_TABLE = 400_000  # of edges
 _FREE = -1
+_NO_MEANS = np.empty((0, LANES))
 
 
-@dataclass(frozen=True, eq=False)
-class ReducedSystem:
-    """The system S. Its vectors are one set of registers, with the levels of the minor factors in one run."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Groups:
+    """Groups of cells, as the matrix S that they make. Its vectors are one set of registers, a row to a level."""
 
-    cells: Cells
+    starts: Array  # of each group's cells, and last their number
+    members: Array  # each cell's level of each minor factor, of shape (minor factors, cells)
+    mass: Array  # of each cell
+    group_mass: Array
+    size: int  # how many levels there are
+
+    @staticmethod
+    def of(cells: Cells) -> "Groups":
+        minors = cells.minors
+        offsets = offsets_of([cells.sizes[factor] for factor in minors]).tolist()
+        members = cells.codes[minors[0]][None] if len(minors) == 1 else np.empty((len(minors), len(cells)), np.int32)
+        for factor, offset, out in zip(minors, offsets, members) if len(minors) > 1 else ():
+            np.add(cells.codes[factor], offset, out=out)
+        group_mass = cells.level_mass(cells.major)
+        return Groups(starts=cells.starts, members=members, mass=cells.mass, group_mass=group_mass, size=offsets[-1])
+
+    def movers(self) -> "Groups":
+        """The groups that have several cells; the others add nothing to S. In order of size, loops are predictable."""
+        degrees = np.diff(self.starts)
+        if degrees.min() > 1:
+            return self
+        movers = np.flatnonzero(degrees > 1)
+        movers = movers[np.minimum(degrees[movers], 255).astype(np.uint8).argsort(kind="stable")]
+        starts = np.r_[0, np.cumsum(degrees[movers])]
+        kept = np.arange(starts[-1]) + (self.starts[movers] - starts[:-1]).repeat(degrees[movers])
+        members = self.members.take(kept, axis=1)
+        return Groups(
+            starts=starts, members=members, mass=self.mass[kept], group_mass=self.group_mass[movers], size=self.size
+        )
+
+    def times(self, values: Array, means: Array = _NO_MEANS) -> Array:
+        """S times the values.
+
+        Given a column's `means` by group, this turns them into the major effects that go with the values, and returns
+        the sums by level of the fitted values.
+        """
+        bounds = self._bounds
+        runs = len(bounds) - 1
+        sums = aligned(runs, self.size, LANES)
+        step = -(-runs // thread_count())
+
+        def sweep(first: int) -> None:
+            own = bounds[first : first + step + 1]
+            _sweep(self.starts, self.members, self.mass, self.group_mass, own, values, means, sums[first:])
+
+        in_parallel(sweep, range(0, runs, step))
+        for later in sums[1:]:
+            sums[0] += later
+        return np.asarray(sums[0])
 
     @lazy
-    def offsets(self) -> Array:
-        return offsets_of([self.cells.sizes[factor] for factor in self.cells.minors])
-
-    @property
-    def size(self) -> int:
-        return int(self.offsets[-1])
-
-    @property
-    def spans(self) -> list[slice]:
-        """The levels of each minor factor."""
-        return spans_of(np.diff(self.offsets).tolist())
-
-    @lazy
-    def members(self) -> Array:
-        """Each cell's level of each minor factor, of shape (minor factors, cells)."""
-        members = self.cells.codes[self.cells.minors]
-        members += self.offsets[:-1, None].astype(np.int32)
-        return members
-
-    @lazy
-    def components(self) -> list[Components]:
-        """The components of each minor factor with the major one."""
-        return [Components.of(self.cells, self.cells.major, factor) for factor in self.cells.minors]
-
-    @lazy
-    def firsts(self) -> Array:
-        """For each level, the first of its component. S sends what is constant in each component to zero."""
-        return np.concatenate([own.firsts + start for own, start in zip(self.components, self.offsets)])
-
-    @lazy
-    def pairs(self) -> list[Cells]:
-        """The cells of each minor factor with the major one."""
-        return [self.cells.with_major(factor) for factor in self.cells.minors]
+    def _bounds(self) -> Array:
+        """Each run of groups has sums of its own, so the order of additions does not depend on the threads."""
+        return even_runs(self.starts, _CELLS_PER_LEVEL * self.size)
 
     @lazy
     def diagonal(self) -> Array:
-        diagonal = np.zeros(self.size)
-        cells = self.cells
-        for factor, span in zip(cells.minors, self.spans):
-            _add_diagonal(cells.starts, cells.codes[factor], cells.mass, cells.group_mass, diagonal[span])
-        return diagonal
+        """For one minor factor: each cell's mass times the share of the others in its group, summed by level."""
+        degrees = np.diff(self.starts)
+        others = 1 - self.mass / self.group_mass.repeat(degrees)
+        if (heavy := others < 1e-3).any():  # where that difference has lost digits
+            rest = np.add.reduceat(np.where(heavy, 0.0, self.mass), self.starts[:-1]) / self.group_mass
+            others[heavy] = rest.repeat(degrees)[heavy]
+        return sum_by_code(self.members[0], others * self.mass, self.size)
 
-    def zeros(self) -> Array:
-        return np.asarray(zeroed_registers(self.size)[0])
+    def means(self) -> "csr_array":
+        """A sparse row for each group, with its means of the minor dummies."""
+        from scipy.sparse import csr_array
 
-    def multiply(self, values: Array, product: Array) -> None:
-        product[:] = 0.0
-        _add_product(*self._movers, values, product)
+        factors = len(self.members)
+        shares = self.mass / self.group_mass.repeat(np.diff(self.starts))
+        entries = (shares.repeat(factors), self.members.T.flatten(), factors * self.starts)
+        means = csr_array(entries, shape=(len(self.group_mass), self.size))
+        means.sum_duplicates()
+        return means
 
-    def reduce(self, group_means: Array, sums: Array) -> None:
-        """Turn the minor factors' sums by level into the right side, in place."""
-        _subtract_groups(self.cells.starts, tuple(self.members), self.cells.mass, group_means, sums)
-        _balance(self.firsts, self.diagonal, sums)
+    def matrix(self, diagonal: Array) -> "csr_array":
+        """S as a sparse matrix. Its diagonal would lose digits here, so it is given."""
+        from scipy.sparse import csr_array, diags_array
 
-    def subtract_means(self, values: Array, group_values: Array) -> None:
-        """Take from each group the mean of the minor factors' values in it."""
-        _subtract_means(
-            self.cells.starts, tuple(self.members), self.cells.mass, self.cells.group_mass, values, group_values
+        factors, cells = self.members.shape
+        entries = (np.sqrt(self.mass).repeat(factors), self.members.T.flatten(), factors * np.arange(cells + 1))
+        dummies = csr_array(entries, shape=(cells, self.size))
+        means = self.means()
+        matrix = dummies.T @ dummies - means.T @ (diags_array(self.group_mass) @ means)
+        return csr_array(matrix - diags_array(matrix.diagonal()) + diags_array(diagonal))
+
+    def as_edges(self) -> "Groups":
+        """For one minor factor: the same S in far fewer cells if many groups join the same levels, or else these.
+
+        A group of mass M joins each two of its cells, of masses a and b, by an edge of weight ab / M. So a group of two
+        cells of mass 2w stands for an edge of weight w.
+        """
+        degrees = np.diff(self.starts)
+        if (degrees * (degrees - 1)).sum() > 2 * _MOST_PAIRS_PER_CELL * len(self.mass):
+            return self
+
+        def edges_of(run: tuple[int, int]) -> tuple[Array, Array] | None:
+            starts = self.starts[run[0] : run[1] + 1]
+            most = int(starts[-1] - starts[0]) // _CELLS_PER_EDGE
+            keys = np.full(2 << most.bit_length(), _FREE, np.int64)
+            weights = np.zeros(len(keys))
+            if not _add_edges(starts, self.members[0], self.mass, self.group_mass[run[0] :], most, keys, weights):
+                return None
+            used = np.flatnonzero(keys != _FREE)
+            return keys[used], weights[used]
+
+        runs = in_parallel(edges_of, list(pairwise(even_runs(self.starts, _CELLS_PER_TABLE))))
+        if None in runs:
+            return self
+        keys, weights = map(np.concatenate, zip(*runs))
+        keys, index = np.unique(keys, return_inverse=True)
+        weights = np.bincount(index, weights)
+        return Groups(
+            starts=2 * np.arange(len(keys) + 1),
+            members=keys.view(np.int32)[None],
+            mass=np.repeat(2 * weights, 2),
+            group_mass=4 * weights,
+            size=self.size,
         )
-
-    @lazy
-    def _movers(self) -> tuple[Array, Members, Array, Array]:
-        """The starts, members, mass and group mass of groups with several cells. The others add nothing to S."""
-        cells = self.cells
-        degrees = np.diff(cells.starts)
-        moves = degrees > 1
-        if moves.all():
-            return cells.starts, tuple(self.members), cells.mass, cells.group_mass
-        kept = np.repeat(moves, degrees)
-        starts = np.r_[0, np.cumsum(degrees[moves])]
-        return starts, tuple(self.members.compress(kept, axis=1)), cells.mass[kept], cells.group_mass[moves]
 
 
 @helper
-def _cell_value(members: Members, cell: int, values: Array) -> Register:
-    value: Register = load(at(values, members[0][cell]))
-    for factor in range(1, len(members)):
-        value = value + load(at(values, members[factor][cell]))
+def _cell_value(members: Array, factors: int, cell: int, values: int) -> Register:
+    value: Register = load(values + REGISTER * members[0, cell])
+    for factor in range(1, factors):
+        value = value + load(values + REGISTER * members[np.uint64(factor), cell])
     return value
 
 
 @helper
-def _fetch_ahead(members: Members, cell: int, values: Array) -> None:
-    if len(values) <= _CACHED_LEVELS:
-        return
-    later_cell = min(np.uint64(cell) + np.uint64(AHEAD), np.uint64(len(members[0]) - 1))
-    for factor in range(len(members)):
-        prefetch(at(values, members[factor][later_cell]))
-
-
-@helper
-def _add_to_levels(members: Members, cell: int, amount: Register, values: Array) -> None:
-    address = at(values, members[0][cell])
-    store(address, load(address) + amount)
-    for factor in range(1, len(members)):
-        address = at(values, members[factor][cell])
-        store(address, load(address) + amount)
-
-
-@kernel
-def _add_product(
-    starts: Array, members: Members, mass: Array, group_mass: Array, values: Array, product: Array
+def _sweep_group(
+    members: Array, factors: int, mass: Array, first: int, stop: int, values: int, scale: float, mean: int, sums: int
 ) -> None:
     """Values are measured from that of the group's first cell, so what they share leaves no rounding."""
-    for group in range(len(group_mass)):
-        cells = range(np.uint64(starts[group]), np.uint64(starts[group + 1]))
-        origin = _cell_value(members, starts[group], values)
-        mean = splat(0.0)
-        for cell in cells:
-            _fetch_ahead(members, cell, values)
-            _fetch_ahead(members, cell, product)
-            mean = fma(splat(mass[cell]), _cell_value(members, cell, values) - origin, mean)
-        mean = mean * splat(1 / group_mass[group])
-        for cell in cells:
-            deviation = (_cell_value(members, cell, values) - origin) - mean
-            _add_to_levels(members, cell, splat(mass[cell]) * deviation, product)
+    origin = _cell_value(members, factors, first, values)
+    shift = splat(0.0)
+    for cell in range(first, stop):
+        shift = fma(splat(mass[cell]), _cell_value(members, factors, cell, values) - origin, shift)
+    shift = shift * splat(scale)
+    if mean:
+        shift = shift - load(mean)
+        store(mean, -(origin + shift))
+    for cell in range(first, stop):
+        amount = splat(mass[cell]) * ((_cell_value(members, factors, cell, values) - origin) - shift)
+        for factor in range(factors):
+            address = sums + REGISTER * members[np.uint64(factor), cell]
+            store(address, load(address) + amount)
 
 
-@kernel
-def _subtract_groups(starts: Array, members: Members, mass: Array, group_means: Array, sums: Array) -> None:
-    for group in range(len(starts) - 1):
-        mean = load(at(group_means, group))
-        for cell in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            _fetch_ahead(members, cell, sums)
-            _add_to_levels(members, cell, splat(-mass[cell]) * mean, sums)
-
-
-@kernel
-def _subtract_means(
-    starts: Array, members: Members, mass: Array, group_mass: Array, values: Array, group_values: Array
+@bare_kernel
+def _sweep(
+    starts: Array,
+    members: Array,
+    mass: Array,
+    group_mass: Array,
+    bounds: Array,
+    values: Array,
+    means: Array,
+    sums: Array,
 ) -> None:
-    for group in range(len(group_mass)):
-        total = splat(0.0)
-        for cell in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            _fetch_ahead(members, cell, values)
-            total = fma(splat(mass[cell]), _cell_value(members, cell, values), total)
-        address = at(group_values, group)
-        store(address, load(address) - total * splat(1 / group_mass[group]))
+    """`Groups.times` for the runs between some `bounds`, each into its own `sums`."""
+    factors = len(members)
+    source = address_of(values)
+    for run in range(len(bounds) - 1):
+        target = address_of(sums) + run * sums.strides[0]
+        for level in range(len(values)):
+            store(target + REGISTER * level, splat(0.0))
+        for group in range(bounds[run], bounds[run + 1]):
+            first = np.uint64(starts[group])
+            stop = np.uint64(starts[group + 1])
+            if len(values) > CACHED_LEVELS and starts[group + 1] + AHEAD <= len(mass):
+                for cell in range(first, stop):
+                    ahead = REGISTER * members[0, cell + np.uint64(AHEAD)]
+                    prefetch(source + ahead)
+                    prefetch(target + ahead)
+            mean = address_of(means) + REGISTER * group if len(means) else 0
+            scale = 1 / group_mass[group]
+            if factors == 1 and not mean and starts[group + 1] - starts[group] == 2:  # an edge, as most are if thin
+                second = first + np.uint64(1)
+                one = REGISTER * members[0, first]
+                other = REGISTER * members[0, second]
+                flow = splat(mass[first] * (mass[second] * scale)) * (load(source + one) - load(source + other))
+                store(target + one, load(target + one) + flow)
+                store(target + other, load(target + other) - flow)
+            elif factors == 1:  # a constant lets the compiler unroll the loops over factors
+                _sweep_group(members, 1, mass, first, stop, source, scale, mean, target)
+            elif factors == 2:
+                _sweep_group(members, 2, mass, first, stop, source, scale, mean, target)
+            else:
+                _sweep_group(members, factors, mass, first, stop, source, scale, mean, target)
 
 
-@kernel
-def _add_diagonal(starts: Array, codes: Array, mass: Array, group_mass: Array, diagonal: Array) -> None:
-    """Each level's mass in a group, times the share of the group's other levels, summed so that nothing cancels."""
-    in_group = np.zeros(len(diagonal))
-    present = np.empty(len(diagonal) + 1, np.uint32)
-    earlier = np.empty(len(diagonal))  # the mass of the levels before each that is present
-    for group in range(len(group_mass)):
-        count = 0
-        for cell in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            level = np.uint32(codes[cell])
-            present[np.uint64(count)] = level
-            count += in_group[level] == 0 and mass[cell] > 0
-            in_group[level] += mass[cell]
-        before = 0.0
-        for index in range(np.uint64(count)):
-            earlier[index] = before
-            before += in_group[present[index]]
-        scale = 1 / group_mass[group]
-        after = 0.0
-        for back in range(count - 1, -1, -1):
-            level = present[np.uint64(back)]
-            diagonal[level] += in_group[level] * ((earlier[np.uint64(back)] + after) * scale)
-            after += in_group[level]
-            in_group[level] = 0.0
+@numpy_form(_sweep, seconds=lambda starts, members, *_: 5e-5 + 2e-8 * members.size)
+def _sweep_by_numpy(
+    starts: Array,
+    members: Array,
+    mass: Array,
+    group_mass: Array,
+    bounds: Array,
+    values: Array,
+    means: Array,
+    sums: Array,
+) -> None:
+    """Data so small is a single run."""
+    lanes = np.flatnonzero(values.any(axis=0) | means.any(axis=0))
+    degrees = np.diff(starts)
+    cells = values.T[lanes].take(members, axis=1).sum(axis=1)
+    origins = cells[:, starts[:-1]]
+    cells -= origins.repeat(degrees, axis=1)
+    shifts = np.add.reduceat(cells * mass, starts[:-1], axis=1) / group_mass
+    if len(means):
+        shifts -= means.T[lanes]
+        means.T[lanes] = -(origins + shifts)
+    sums[0] = 0.0
+    for lane, amounts in zip(lanes, mass * (cells - shifts.repeat(degrees, axis=1))):
+        sums[0, :, lane] = sum(np.bincount(levels, amounts, len(values)) for levels in members)
 
 
-@kernel
-def _balance(firsts: Array, diagonal: Array, sums: Array) -> None:
-    """Make the sums add to zero in each component, as they would but for rounding. Otherwise there is no solution."""
-    excess = np.zeros(sums.shape)
-    total = np.zeros(len(firsts))
-    for level in range(len(firsts)):
-        address = at(excess, firsts[level])
-        store(address, load(address) + load(at(sums, level)))
-        total[firsts[level]] += diagonal[level]
-    for level in range(len(firsts)):
-        share = diagonal[level] / total[firsts[level]] if total[firsts[level]] else 1.0
-        store(at(sums, level), load(at(sums, level)) - splat(share) * load(at(excess, firsts[level])))
-
-
-def as_edges(cells: Cells, most: int | None = None) -> Cells | None:
-    """Far fewer cells with the same reduced system, if many groups of two factors join the same levels.
-
-    A group of mass M joins each two of its cells, of masses a and b, by an edge of weight ab / M. So a group of two
-    cells of mass 2w stands for an edge of weight w, and the edges can be held as cells again. None if there are
-    over `most` edges, or by default if they save too little.
-    """
-    (minor,) = cells.minors
-    size = cells.sizes[minor]
-    degrees = np.diff(cells.starts)
-    if degrees @ (degrees - 1) // 2 > _MOST_PAIRS_PER_CELL * len(cells):
-        return None
-    most = most or int(degrees[degrees > 1].sum()) // _CELLS_PER_EDGE
-    keys = np.full(2 << most.bit_length(), _FREE, np.int64)
-    weights = np.zeros(len(keys))
-    if not _add_edges(cells.starts, cells.codes[minor], cells.mass, cells.group_mass, most, keys, weights):
-        return None
-    used = np.flatnonzero(keys != _FREE)
-    ends = np.column_stack(np.divmod(keys[used], 1 << 32)).ravel()
-    codes = np.array([np.repeat(np.arange(len(used)), 2), ends], np.int32)
-    return Cells(sizes=(len(used), size), major=0, codes=codes, totals=np.repeat(2 * weights[used], 2)[None])
-
-
-@kernel
+@bare_kernel
 def _add_edges(
     starts: Array, codes: Array, mass: Array, group_mass: Array, most: int, keys: Array, weights: Array
 ) -> bool:
     """Add up the edges in a hash table, whose keys hold both ends. False as soon as there are more than `most`."""
     mask = np.uint64(len(keys) - 1)
     count = 0
-    for group in range(len(group_mass)):
+    for group in range(len(starts) - 1):
         first = np.uint64(starts[group])
         for one in range(first, np.uint64(starts[group + 1])):
             share = mass[one] / group_mass[group]
             for other in range(first, one):
                 key = np.int64(min(codes[one], codes[other])) << 32 | max(codes[one], codes[other])
                 slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) & mask
-                while keys[slot] != key and keys[slot] != _FREE:
-                    slot = (slot + np.uint64(1)) & mask
-                if keys[slot] == _FREE:
-                    count += 1
-                    if count > most:
-                        return False
-                    keys[slot] = key
+                while keys[slot] != key:
+                    if keys[slot] == _FREE:
+                        count += 1
+                        if count > most:
+                            return False
+                        keys[slot] = key
+                    else:
+                        slot = (slot + np.uint64(1)) & mask
                 weights[slot] += share * mass[other]
     return True
+
+
+class ReducedSystem:
+    """The system S, with the levels of the minor factors in one run, from the largest factor to the smallest.
+
+    Factors of few levels, such as years, are its border, and their columns are held as a dense matrix. The others are
+    its core. Without the border's factors the cells are often far fewer, since most workers stay at one firm.
+    """
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        sizes = [cells.sizes[factor] for factor in cells.minors]
+        self.spans = spans_of(sizes)
+        self.size = sum(sizes)
+        widest = min(_WIDEST_BORDER, 2 * len(cells) // max(self.size, 1))
+        self._core = cells.minors[:1] + [
+            factor for factor, span in zip(cells.minors[1:], self.spans[1:]) if self.size - span.start > widest
+        ]
+
+    @lazy
+    def groups(self) -> Groups:
+        return Groups.of(self.cells)
+
+    @lazy
+    def pairs(self) -> list[Groups]:
+        """For each factor of the core, its own block of S."""
+        return [Groups.of(self.cells.with_major([factor])).movers() for factor in self._core]
+
+    @lazy
+    def core(self) -> Groups:
+        if len(self._core) == 1:
+            return self.pairs[0]
+        is_all = self._core == self.cells.minors
+        return (self.groups if is_all else Groups.of(self.cells.with_major(self._core))).movers()
+
+    @lazy
+    def border(self) -> Array:
+        """The last columns of S."""
+        width = self.size - self.core.size
+        if not width:
+            return np.empty((self.size, 0))
+        units = to_registers(np.eye(self.size, width, -self.core.size))
+        return to_matrix(np.array([self.groups.times(own) for own in units]), width)
+
+    @lazy
+    def diagonal(self) -> Array:
+        of_border = np.maximum(self.border[self.core.size :].diagonal(), 0.0)
+        return np.concatenate([*(pair.diagonal for pair in self.pairs), of_border])
+
+    @lazy
+    def firsts(self) -> Array:
+        """For each level, the first in its component with the major factor. S sends what is constant in each to 0."""
+        cells = self.cells
+        ends = [
+            (np.arange(len(p.group_mass), dtype=np.int32).repeat(np.diff(p.starts)), p.members[0]) for p in self.pairs
+        ]
+        ends += [(cells.codes[cells.major], cells.codes[factor]) for factor in cells.minors[len(ends) :]]
+        groups = cells.sizes[cells.major]
+        return np.concatenate(
+            [span.start + components(*own, groups, span.stop - span.start) for own, span in zip(ends, self.spans)]
+        )
+
+    def zeros(self) -> Array:
+        return np.asarray(zeroed_registers(self.size)[0])
+
+    def times(self, values: Array, core: Groups | None = None) -> Array:
+        """S times the values. `core` may be the same matrix as the system's own, in other cells."""
+        core = core or self.core
+        of_core = core.times(values[: core.size])
+        if core.size == self.size:
+            return of_core
+        product = np.matmul(self.border, values[core.size :], out=aligned(self.size, LANES))
+        product[: core.size] += of_core
+        product[core.size :] = self.border.T @ values
+        return np.asarray(product)
+
+    def balance(self, sums: Array) -> None:
+        """Make sums add to zero in each component, as they would but for rounding. Otherwise there is no solution."""
+        by_component = partial(np.bincount, self.firsts)
+        totals = by_component(self.diagonal)[self.firsts]
+        shares = np.divide(self.diagonal, totals, out=np.ones(self.size), where=totals > 0)
+        for column in sums.T:
+            column -= shares * by_component(column)[self.firsts]

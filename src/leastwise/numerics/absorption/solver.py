@@ -1,9 +1,10 @@
 """The effects that go with sums by level, by preconditioned conjugate gradients on the reduced system.
 
 Scaling by the diagonal is enough when the levels are well connected. When progress is slow the graph is thin, and
-each minor factor gets an approximate Cholesky factor instead, unless the system is banded and has an exact one.
+each large minor factor gets a Cholesky factor instead: an exact one if that is cheap, and otherwise an approximate one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +12,13 @@ import numpy as np
 from ...core.errors import DataError, counted
 from ...core.lazy import lazy
 from ..kernels.buffers import AHEAD, at
-from ..kernels.jit import helper, kernel
+from ..kernels.jit import bare_kernel, helper
 from ..kernels.lanes import LANES, fma, load, prefetch, splat, store
+from ..parallel import serial_blas
 from ..types import Array
-from .banded import BandedCholesky
-from .cells import Cells
-from .levels import spans_of
-from .reduced import ReducedSystem, as_edges
+from .cells import Cells, sum_by_code
+from .levels import CACHED_LEVELS, spans_of
+from .reduced import Groups, ReducedSystem
 
 _END = -1  # of a linked list
 _FEW = 24  # neighbours; with more, sorting starts at wide gaps
@@ -29,53 +30,87 @@ _FLOOR = 1e-11  # rounding may stop progress at this share; above it the solve h
 _PATIENCE = 12  # iterations without progress that show the floor to be reached
 _SLOW = 0.45  # if an iteration leaves more than this share of the error, a better preconditioner pays
 _TRIAL = 3  # iterations over which that share is measured
+FEW_CELLS = 20_000  # an exact factor is cheap for so few, but it takes SciPy, so the diagonal gets a longer trial
+_LONG_TRIAL = 60
+_LEAST_PROBES = 2
 
 
 class EffectsSolver:
     def __init__(self, cells: Cells) -> None:
         self.system = ReducedSystem(cells)
-        self._multiplier = self.system  # or the same matrix in fewer cells
-        self._factors: list[tuple[slice, ApproximateCholesky | BandedCholesky]] = []  # each of some levels
+        self.probes: Array | None = None  # null vectors of S, if a solve had lanes to spare; see `Redundancy`
+        self._core: Groups | None = None  # that of the system, perhaps in fewer cells
+        self._factors: list[Callable[[Array], None]] = []  # each solves one factor's block in place
 
-    def solve(self, sums: Array, norms: Array, tolerance: float = TOLERANCE) -> None:
-        """Turn registers of sums into effects, in place. `norms` are those of the columns that were summed."""
+    def solve(self, sums: Array, norms: Array, tolerance: float = TOLERANCE, to_adjust: Array | None = None) -> None:
+        """Turn registers of sums into effects, in place. `norms` are those of the columns that were summed.
+
+        `to_adjust` is a copy of the sums s, and becomes 2s − D'WDa. Times the effects a, that is what they explain.
+        """
         system = self.system
         cells = system.cells
         spans = spans_of(cells.sizes)
-        for own, own_norms in zip(sums, np.pad(norms, (0, -len(norms) % LANES)).reshape(-1, LANES)):
-            group_means = own[spans[cells.major]]
-            group_means /= cells.group_mass[:, None]
+        for first, own in zip(range(0, len(norms), LANES), sums):
+            means = own[spans[cells.major]]
+            means /= cells.level_mass(cells.major).repeat(LANES).reshape(-1, LANES)
             if not cells.minors:
                 continue
-            right_side = system.zeros()
+            with serial_blas():
+                right_side = -system.groups.times(system.zeros(), means)
+                right_side += np.concatenate([own[spans[factor]] for factor in cells.minors])
+                system.balance(right_side[:, : len(norms) - first])
+                effects = self._solve_with_probes(right_side, norms[first : first + LANES], tolerance)
+                fitted = system.groups.times(effects, means)
             for factor, span in zip(cells.minors, system.spans):
-                right_side[span] = own[spans[factor]]
-            system.reduce(group_means, right_side)
-            effects = self.solve_reduced(right_side, own_norms, tolerance)
-            system.subtract_means(effects, group_means)
-            for factor, span in zip(cells.minors, system.spans):
+                if to_adjust is not None:
+                    to_adjust[first // LANES, spans[factor]] += own[spans[factor]] - fitted[span]
                 own[spans[factor]] = effects[span]
 
-    def solve_reduced(self, right_side: Array, norms: Array, tolerance: float = TOLERANCE) -> Array:
-        """One of the solutions, for each of `LANES` columns. Overwrites the right side."""
+    def probe(self, seed: int) -> Array:
+        """`LANES` random null vectors: what is left of a random z after solving Sx = Sz."""
+        with serial_blas():
+            probes, image, norm = self._draw(seed)
+            return np.asarray(probes - self._solve_reduced(image, np.full(LANES, norm), TOLERANCE, LANES))
+
+    def _draw(self, seed: int) -> tuple[Array, Array, float]:
+        probes = self.system.zeros()
+        np.random.default_rng(seed).standard_normal(out=probes)
+        return probes, self.system.times(probes, self._core), float(np.sqrt(self.system.diagonal.sum()))
+
+    def _solve_with_probes(self, right_side: Array, norms: Array, tolerance: float) -> Array:
+        """Lanes that the columns leave free cost nothing, so the first solve fills them with probes."""
+        used = len(norms)
+        if self.probes is not None or len(self.system.spans) < 2 or LANES - used < _LEAST_PROBES:
+            return self._solve_reduced(right_side, np.pad(norms, (0, LANES - used)), tolerance, used)
+        probes, image, norm = self._draw(0)
+        right_side[:, used:] = image[:, used:]
+        solution = self._solve_reduced(right_side, np.r_[norms, [norm] * (LANES - used)], tolerance, used)
+        self.probes = (probes - solution)[:, used:]
+        solution[:, used:] = 0.0
+        return solution
+
+    def _solve_reduced(self, right_side: Array, norms: Array, tolerance: float, used: int) -> Array:
+        """One of the solutions in each of the first `used` lanes, while the others get as far as they can."""
         solution = self.system.zeros()
         scale = np.where(norms > 0, norms, 1.0)
         right_side *= (norms > 0) / scale
-        while not self._iterate(right_side, solution, tolerance):
+        while not self._iterate(right_side, solution, tolerance, used):
             self.prepare_for_thin_graph()
         solution *= scale
         return solution
 
     def prepare_for_thin_graph(self) -> None:
-        cells = self.system.cells
-        if banded := BandedCholesky.of(self.system):
-            self._factors = [(slice(None), banded)]
+        system = self.system
+        pairs = system.pairs
+        if len(system.cells) <= FEW_CELLS:
+            held = system.firsts == np.arange(system.size)
+            self._factors = [_exact_cholesky(pair, held[span]) for pair, span in zip(pairs, system.spans)]
             return
-        if len(cells.minors) == 1 and (edges := as_edges(cells)):
-            self._multiplier = ReducedSystem(edges)
-        self._factors = list(zip(self.system.spans, map(ApproximateCholesky.of, self._multiplier.pairs)))
+        pairs = [pair.as_edges() for pair in pairs]
+        self._core = pairs[0] if len(pairs) == 1 else None
+        self._factors = [ApproximateCholesky.of(pair).solve for pair in pairs]
 
-    def _iterate(self, residual: Array, solution: Array, tolerance: float) -> bool:
+    def _iterate(self, residual: Array, solution: Array, tolerance: float, used: int) -> bool:
         """Improve a solution and its residual in place. False if the diagonal turns out too slow.
 
         The error is measured by the root of r'M⁻¹r, which is near the norm of the error in the projected column.
@@ -83,16 +118,17 @@ class EffectsSolver:
         """
         system = self.system
         direction = system.zeros()
-        image = system.zeros()
+        work = system.zeros()
         best_solution = solution.copy()
         best = np.full(LANES, np.inf)
         stalled = np.zeros(LANES, int)
         active = np.ones(LANES, bool)
         previous = np.full(LANES, np.inf)
         history = []
+        least_trial = _LONG_TRIAL if len(system.cells) <= FEW_CELLS else _TRIAL
         for _ in range(MOST_ITERATIONS):
-            self.precondition(residual, image)
-            squares = _dots(residual, image)
+            self.precondition(residual, work)
+            squares = _dots(residual, work)
             error = np.sqrt(np.abs(squares))
             improved = active & (error < best)
             best = np.where(improved, error, best)
@@ -101,67 +137,58 @@ class EffectsSolver:
             if (improved & at_floor).any():
                 np.copyto(best_solution, solution, where=improved)
             active &= (best > tolerance) & ~(at_floor & ((stalled >= _PATIENCE) | ~(error < 1e3 * best)))
-            if not active.any():
-                solution[:] = best_solution
+            if not active[:used].any():
+                np.copyto(solution, best_solution, where=at_floor)
                 return True
-            history.append(best.max())
-            if not self._factors and not at_floor.all() and _is_slow(history):
+            history.append(best[:used].max())
+            if not self._factors and history[-1] > _FLOOR and len(history) > least_trial and _is_slow(history):
                 return False
-            _turn(image, _ratios(squares, previous, active), direction)
-            self._multiplier.multiply(direction, image)
-            _step(_ratios(squares, _dots(direction, image), active), direction, image, solution, residual)
+            work += direction @ _ratios(squares, previous, active)
+            direction, work = work, direction
+            image = system.times(direction, self._core)
+            lengths = _ratios(squares, _dots(direction, image), active)
+            solution += np.matmul(direction, lengths, out=work)
+            residual -= np.matmul(image, lengths, out=work)
             previous = squares
         raise DataError(
             f"The absorbed effects did not converge in {counted(MOST_ITERATIONS, 'iteration')}: an error of "
-            f"{best.max():.0e} is left, so there are no estimates. Some factors nearly stand in for each other, or "
+            f"{history[-1]:.0e} is left, so there are no estimates. Some factors nearly stand in for each other, or "
             "the weights are extreme. Leave out a factor, or enter one that has few levels as C(column)."
         )
 
     def precondition(self, residual: Array, out: Array) -> None:
-        if not self._factors:
-            np.multiply(residual, self._inverse_diagonal, out=out)
-            return
-        out[:] = residual
-        for span, factor in self._factors:
-            factor.solve(out[span])
+        factored = self.system.core.size if self._factors else 0
+        out[:factored] = residual[:factored]
+        for span, solve in zip(self.system.spans, self._factors):
+            solve(out[span])
+        np.multiply(residual[factored:], self._inverse_diagonal[factored:], out=out[factored:])
 
     @lazy
     def _inverse_diagonal(self) -> Array:
         diagonal = self.system.diagonal[:, None]
-        return np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+        return np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0).repeat(LANES, axis=1)
 
 
 def _is_slow(errors: list[float]) -> bool:
-    return len(errors) > _TRIAL and errors[-1] > _SLOW**_TRIAL * errors[-1 - _TRIAL]
+    return errors[-1] > _SLOW**_TRIAL * errors[-1 - _TRIAL]
 
 
 def _ratios(numerators: Array, denominators: Array, active: Array) -> Array:
-    return np.divide(numerators, denominators, out=np.zeros(LANES), where=active & (denominators > 0))
+    """A diagonal matrix: BLAS scales the lanes by one several times as fast as NumPy does by a vector."""
+    return np.diag(np.divide(numerators, denominators, out=np.zeros(LANES), where=active & (denominators > 0)))
 
 
-@kernel
 def _dots(left: Array, right: Array) -> Array:
-    sums = splat(0.0)
-    for level in range(len(left)):
-        sums = fma(load(at(left, level)), load(at(right, level)), sums)
-    dots = np.empty(LANES)
-    store(dots.ctypes.data, sums)
-    return dots
+    return np.asarray((left.T @ right).diagonal())
 
 
-@kernel
-def _turn(preconditioned: Array, ratios: Array, direction: Array) -> None:
-    ratio = load(ratios.ctypes.data)
-    for level in range(len(direction)):
-        store(at(direction, level), fma(ratio, load(at(direction, level)), load(at(preconditioned, level))))
+def _exact_cholesky(pair: Groups, held: Array) -> Callable[[Array], None]:
+    """One level of each component is `held` near 0 by a heavier diagonal, which makes the block definite."""
+    from scipy.sparse.linalg import splu
 
-
-@kernel
-def _step(lengths: Array, direction: Array, image: Array, solution: Array, residual: Array) -> None:
-    length = load(lengths.ctypes.data)
-    for level in range(len(direction)):
-        store(at(solution, level), fma(length, load(at(direction, level)), load(at(solution, level))))
-        store(at(residual, level), fma(-length, load(at(image, level)), load(at(residual, level))))
+    diagonal = np.where(pair.diagonal > 0, pair.diagonal * (1 + 1e-14 + held), np.inf)
+    factor = splu(pair.matrix(diagonal).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return lambda values: np.copyto(values, factor.solve(values))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -180,34 +207,34 @@ class ApproximateCholesky:
     shares: Array  # of the pivot, by neighbour
 
     @staticmethod
-    def of(cells: Cells) -> "ApproximateCholesky":
-        """Factor the cells of two factors. Levels with few neighbours go first."""
-        (minor,) = cells.minors
-        size = cells.sizes[minor]
-        seed = np.ones(1, np.uint64)
-        ends = np.empty((2, len(cells) - cells.sizes[cells.major]), np.int32)
-        weights = np.empty((1, ends.shape[1]))
-        _eliminate_groups(cells.starts, cells.codes[minor], cells.mass, seed, ends, weights[0])
-        edges = Cells.of(ends, weights, (size, size))
-        degrees = np.bincount(edges.codes.ravel(), minlength=size)
+    def of(pair: Groups) -> "ApproximateCholesky":
+        """Factor the block of one minor factor. Levels with few neighbours go first."""
+        size = pair.size
+        (codes,) = pair.members
+        degrees = sum_by_code(codes, np.ones(len(codes)), size)
         order = np.argsort(degrees + np.random.default_rng(0).random(size)).astype(np.int32)
-        inverse_pivots = np.zeros(size)
-        starts = np.zeros(size + 1, np.int64)
-        neighbours, shares = _eliminate_levels(edges.codes, edges.mass, order, seed, inverse_pivots, starts)
-        return ApproximateCholesky(
-            order=order, inverse_pivots=inverse_pivots, starts=starts, neighbours=neighbours, shares=shares
-        )
+        turns = np.empty(size, np.int32)
+        turns[order] = np.arange(size)
+        edges = len(codes) - len(pair.group_mass)
+        room = 4 * edges + AHEAD  # it is seldom filled, and what is never touched costs nothing
+        while True:
+            factor = ApproximateCholesky(
+                order=order,
+                inverse_pivots=np.zeros(size),
+                starts=np.zeros(size + 1, np.int64),
+                neighbours=np.empty(room, np.int32),
+                shares=np.empty(room),
+            )
+            lists = np.full(size, _END, np.int32), np.empty((edges, 2), np.int32), np.empty(edges)
+            star = np.zeros((3, size), np.int32), np.empty((2, size + 1))
+            found = factor.inverse_pivots, factor.starts, factor.neighbours, factor.shares
+            if _eliminate(pair.starts, turns[codes], pair.mass, order, *lists, *star, *found):
+                return factor
+            room *= 4
 
     def solve(self, values: Array) -> None:
         """Solve the system in place, for one set of columns."""
         _substitute(self.order, self.inverse_pivots, self.starts, self.neighbours, self.shares, values)
-
-
-@helper
-def _uniform(seed: Array) -> float:
-    """The next draw of a linear congruential generator."""
-    seed[0] = seed[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return float(seed[0] >> np.uint64(11)) * 2.0**-53
 
 
 @helper
@@ -230,86 +257,45 @@ def _sort_by_weight(vertices: Array, weights: Array, degree: int) -> None:
         gap //= 3
 
 
-@helper
-def _prepare_star(vertices: Array, weights: Array, degree: int, tails: Array) -> None:
-    """Put the lightest neighbours first, and in `tails` the weight of each with all after it."""
-    _sort_by_weight(vertices, weights, degree)
-    tails[degree] = 0.0
-    for i in range(degree - 1, -1, -1):
-        tails[i] = tails[i + 1] + weights[i]
+@bare_kernel
+def _eliminate(
+    group_starts: Array,
+    codes: Array,
+    mass: Array,
+    order: Array,
+    heads: Array,
+    links: Array,
+    edge_weights: Array,
+    integers: Array,
+    doubles: Array,
+    inverse_pivots: Array,
+    starts: Array,
+    neighbours: Array,
+    shares: Array,
+) -> bool:
+    """Eliminate the groups and then the levels, which are numbered by their turn. False if `neighbours` is too short.
 
-
-@helper
-def _draw_partner(tails: Array, i: int, degree: int, seed: Array) -> int:
-    """One of the neighbours after the i-th, in proportion to its weight."""
-    target = _uniform(seed) * tails[i + 1]
-    low = i + 1
-    count = degree - low
-    while count > 1:
-        half = count // 2
-        low += half if tails[low + half] > target else 0
-        count -= half
-    return low
-
-
-@kernel
-def _eliminate_groups(starts: Array, codes: Array, mass: Array, seed: Array, ends: Array, edge_weights: Array) -> None:
-    """Write a tree on the minor levels of each group."""
-    most = 0
-    for group in range(len(starts) - 1):
-        most = max(most, starts[group + 1] - starts[group])
-    vertices = np.empty(most, np.int32)
-    weights = np.empty(most)
-    tails = np.empty(most + 1)
-    edge = 0
-    for group in range(len(starts) - 1):
-        degree = starts[group + 1] - starts[group]
-        for i in range(degree):
-            j = int(_uniform(seed) * (i + 1))  # a shuffle, so that ties fall at random
-            vertices[i] = vertices[j]
-            weights[i] = weights[j]
-            vertices[j] = codes[starts[group] + i]
-            weights[j] = mass[starts[group] + i]
-        _prepare_star(vertices, weights, degree, tails)
-        for i in range(degree - 1):
-            partner = vertices[_draw_partner(tails, i, degree, seed)]
-            ends[0, edge] = min(vertices[i], partner)
-            ends[1, edge] = max(vertices[i], partner)
-            edge_weights[edge] = weights[i] * (tails[i + 1] / tails[0])
-            edge += 1
-
-
-@helper
-def _link(heads: Array, links: Array, edge: int, one: int, other: int) -> None:
-    """List an edge under the end that is eliminated first. `links` holds its other end, and the next edge."""
-    links[edge, 0] = max(one, other)
-    links[edge, 1] = heads[min(one, other)]
-    heads[min(one, other)] = edge
-
-
-@kernel
-def _eliminate_levels(
-    ends: Array, edge_weights: Array, order: Array, seed: Array, inverse_pivots: Array, starts: Array
-) -> tuple[Array, Array]:
-    """Returns the neighbours and their shares. Vertices go by their turn, and new edges reuse the storage of old."""
-    size = len(order)
-    turns = np.empty(size, np.int32)
-    for turn in range(size):
-        turns[order[turn]] = turn
-    heads = np.full(size, _END, np.int32)
-    links = np.empty((len(edge_weights), 2), np.int32)
-    for edge in range(len(edge_weights)):
-        _link(heads, links, edge, turns[ends[0, edge]], turns[ends[1, edge]])
-    neighbours = np.empty(2 * len(edge_weights), np.int32)
-    shares = np.empty(len(neighbours))
-    vertices = np.empty(size, np.int32)
-    weights = np.empty(size)
-    tails = np.empty(size + 1)
-    free_edges = np.empty(size, np.int32)
-    indices = np.zeros(size, np.int32)  # of each vertex among the current neighbours, if it is one
-    for turn in range(size):
+    Each edge is listed under the end that goes first: `heads` begins a list, and `links` holds an edge's other end and
+    the next edge. New edges reuse the storage of old ones. `integers` and `doubles` are room for a vertex's neighbours.
+    """
+    vertices, free_edges, indices = integers[0], integers[1], integers[2]  # `indices` finds a vertex in `vertices`
+    weights, tails = doubles[0], doubles[1]
+    groups = len(group_starts) - 1
+    seed = np.uint64(1)
+    for turn in range(-groups, len(order)):
         degree = 0
-        edge = heads[turn]
+        if turn < 0:
+            first = group_starts[turn + groups]
+            degree = group_starts[turn + groups + 1] - first
+            for i in range(degree):
+                seed = _next_draw(seed)
+                j = int(_uniform(seed) * (i + 1))  # a shuffle, so that ties fall at random
+                vertices[i] = vertices[j]
+                weights[i] = weights[j]
+                vertices[j] = codes[first + i]
+                weights[j] = mass[first + i]
+                free_edges[i] = first - (turn + groups) + i
+        edge = _END if turn < 0 else heads[turn]
         while edge != _END:
             vertex = links[edge, 0]
             if indices[vertex] >= degree or vertices[indices[vertex]] != vertex:
@@ -320,37 +306,70 @@ def _eliminate_levels(
                 degree += 1
             weights[indices[vertex]] += edge_weights[edge]
             edge = links[edge, 1]
-        starts[turn + 1] = starts[turn] + degree
-        if not degree:
-            continue
-        if starts[turn + 1] > len(neighbours):
-            neighbours = np.concatenate((neighbours, neighbours))
-            shares = np.concatenate((shares, shares))
-        _prepare_star(vertices, weights, degree, tails)
-        inverse_pivots[turn] = 1 / tails[0]
+        _sort_by_weight(vertices, weights, degree)
+        tails[degree] = 0.0
         for i in range(degree):
-            neighbours[starts[turn] + i] = order[vertices[i]]
-            shares[starts[turn] + i] = weights[i] / tails[0]
+            tails[degree - 1 - i] = tails[degree - i] + weights[degree - 1 - i]
+        if turn >= 0:
+            starts[turn + 1] = starts[turn] + degree
+            if starts[turn + 1] + AHEAD > len(neighbours):
+                return False
+            inverse_pivots[turn] = 1 / tails[0] if degree else 0.0
+            for i in range(degree):
+                neighbours[starts[turn] + i] = order[vertices[i]]
+                shares[starts[turn] + i] = weights[i] / tails[0]
         for i in range(degree - 1):
-            edge_weights[free_edges[i]] = weights[i] * (tails[i + 1] / tails[0])
-            _link(heads, links, free_edges[i], vertices[i], vertices[_draw_partner(tails, i, degree, seed)])
-    return neighbours, shares
+            seed = _next_draw(seed)
+            partner = vertices[_heavier_partner(tails, i, degree, _uniform(seed))]
+            earlier = min(vertices[i], partner)
+            edge = free_edges[i]
+            edge_weights[edge] = weights[i] * (tails[i + 1] / tails[0])
+            links[edge, 0] = vertices[i] + partner - earlier
+            links[edge, 1] = heads[earlier]
+            heads[earlier] = edge
+    return True
 
 
-@kernel
+@helper
+def _next_draw(seed: np.uint64) -> np.uint64:
+    """A linear congruential generator."""
+    return seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@helper
+def _uniform(seed: np.uint64) -> float:
+    return float(seed >> np.uint64(11)) * 2.0**-53
+
+
+@helper
+def _heavier_partner(tails: Array, i: int, degree: int, uniform: float) -> int:
+    """One of the neighbours after the i-th, in proportion to its weight. `tails` sums the weights from each on."""
+    target = uniform * tails[i + 1]
+    low = i + 1
+    count = degree - low
+    while count > 1:
+        half = count // 2
+        low += half if tails[low + half] > target else 0
+        count -= half
+    return low
+
+
+@bare_kernel
 def _substitute(
     order: Array, inverse_pivots: Array, starts: Array, neighbours: Array, shares: Array, values: Array
 ) -> None:
-    last = np.uint64(len(neighbours) - 1)
+    is_large = len(order) > CACHED_LEVELS
     for turn in range(len(order)):
         own = load(at(values, order[turn]))
         for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-            prefetch(at(values, neighbours[min(entry + np.uint64(AHEAD), last)]))
+            if is_large:
+                prefetch(at(values, neighbours[entry + np.uint64(AHEAD)]))
             address = at(values, neighbours[entry])
             store(address, fma(splat(shares[entry]), own, load(address)))
     for turn in range(len(order) - 1, -1, -1):
         own = load(at(values, order[turn])) * splat(inverse_pivots[turn])
         for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-            prefetch(at(values, neighbours[np.uint64(np.maximum(np.int64(entry) - _BEHIND, 0))]))
+            if is_large and entry > _BEHIND:
+                prefetch(at(values, neighbours[entry - np.uint64(_BEHIND)]))
             own = fma(splat(shares[entry]), load(at(values, neighbours[entry])), own)
         store(at(values, order[turn]), own)

@@ -2,26 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
+from ...core.lazy import lazy
+from ..affine import Whitener
 from ..block import Block, Rows
-from ..double import two_sum
-from ..kernels.buffers import ADDRESS, AHEAD, STRIDE, aligned, at, read_column
-from ..kernels.jit import kernel
-from ..kernels.lanes import LANES, REGISTER, load, prefetch, splat, store, transpose
+from ..double import add_product, for_kernel, two_sum
+from ..kernels.buffers import ADDRESS, AHEAD, STRIDE, address_of, aligned, as_columns, column_lanes, read_column
+from ..kernels.jit import bare_kernel, helper, python_allowance
+from ..kernels.lanes import LANES, REGISTER, fma, load, prefetch, splat, store, transpose
 from ..moments import Moments, Profile
+from ..parallel import in_parallel, serial_blas
 from ..types import EPS, Array
-from .levels import addresses_of, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
+from .levels import CACHED_LEVELS, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
 from .solver import TOLERANCE, EffectsSolver
 
-_MOST_WAITING = 1 << 23  # values that are kept as they are, however few the levels
+_MOST_WAITING = 1 << 24  # values that are kept as they are, however few the levels
 _MOST_RUNS = 512
-_ROWS_PER_LEVEL = 3  # with fewer, the sums of a block would take more room than they save
+_ROWS_PER_LEVEL = 2  # with fewer, the sums of a block would take more room than they save
 _READ_AHEAD = 128  # rows: among the look-ups of levels, the processor loses track of the columns
-_NO_MASS = np.empty(0)
 
 _ROUNDING = 256 * EPS  # what may be left of a column that the effects explain, as a share of its size as read
+_LEAST_LEFT = 0.01  # the share of any combination of columns that leaves a difference of moments 14 digits
+_RUN_LEVELS = 4_096  # that are summed at a time, so that rounding does not build up
 _ALLOWED = 3e-11  # the error of any combination of projected columns, as a share of that combination
 
 
@@ -46,7 +51,7 @@ class Projection:
 
     def effects(self, combination: Array) -> Array:
         """The effects of a combination of the first columns."""
-        return np.sum([to_matrix(stage, len(combination)) @ combination for stage in self.stages], axis=0)
+        return np.sum([np.einsum("lj,j", to_matrix(stage, len(combination)), combination) for stage in self.stages], 0)
 
     def table(self, levels: Array) -> Array:
         """The effects of some levels, of shape (stages, levels, columns)."""
@@ -54,50 +59,199 @@ class Projection:
 
     def within(self, block: Block, codes: Array) -> Array:
         """The block's columns less their effects, as (columns, rows). They may be the first of the projection's."""
-        within = aligned(block.width, block.size + -block.size % 8 + 8)
-        squares = zeroed_registers(4 * LANES)[0]
-        for index, first in enumerate(range(0, block.width, LANES)):
-            effects = tuple(addresses_of(stage[index], self.offsets[:-1]) for stage in self.stages)
-            columns = slice(first, first + LANES)
-            _subtract(block.layout[columns], codes, effects, squares, within[columns])
-        within = within[:, : block.size]
+        if block.size < LANES or python_allowance.covers(5e-5 + 3e-8 * block.width * codes.size):
+            within = self._within_by_numpy(block, codes)
+        else:
+            within = aligned(block.width, block.size + -block.size % 8 + 8)
+            _subtract(block.layout, codes, self.tables, aligned(4 * LANES, LANES, zeroed=True), within)
+            within = within[:, : block.size]
         for j in np.flatnonzero(self.negligible[: block.width]):
             within[j, np.abs(within[j]) * np.sqrt(block.masses) <= self.negligible[j]] = 0.0
         return within
 
+    @lazy
+    def tables(self) -> Array:
+        """For kernels: the `_tables` of each set of columns, stage after stage."""
+        return np.concatenate([_tables(stage, self.offsets[:-1]) for stage in self.stages], axis=1)
 
-@kernel
-def _subtract(layout: Array, codes: Array, effects: tuple[tuple[int, ...], ...], squares: Array, out: Array) -> None:
-    """Take the effects from up to `LANES` columns. They are added in double-double, so large ones cost no digits.
+    def _within_by_numpy(self, block: Block, codes: Array) -> Array:
+        levels = codes + self.offsets[:-1, None]
+        high, *terms = (to_matrix(stage.take(own, 1), block.width).T.copy() for stage in self.stages for own in levels)
+        low = np.zeros_like(high)
+        for term in terms:
+            high, error = two_sum(high, term)
+            low += error
+        for column, part in block.low.items():
+            low[column] -= part
+        return np.asarray((as_columns(block) - high) - low)
 
-    `effects` are addresses, by stage and by factor. `squares` is room in which to turn rows into columns.
-    """
-    size = codes.shape[1]
-    high_rows = at(squares, 0)
-    low_rows = at(squares, LANES)
-    high_columns = at(squares, 2 * LANES)
-    low_columns = at(squares, 3 * LANES)
-    for first in range(0, size, LANES):
+
+def _tables(registers: Array, offsets: Array) -> Array:
+    """By set of columns and by factor: the address of its first level, and whether to fetch its levels ahead."""
+    sets, levels, _ = registers.shape
+    tables = np.empty((sets, len(offsets), 2), np.int64)
+    tables[:, :, 0] = registers.ctypes.data + REGISTER * (levels * np.arange(sets)[:, None] + offsets)
+    tables[:, :, 1] = [abs(stop - start) > CACHED_LEVELS for start, stop in pairwise([*offsets.tolist(), levels])]
+    return tables
+
+
+@helper
+def _fetch_ahead(address: int, codes: Array, factor: int, first: int) -> None:
+    if first + AHEAD + LANES <= codes.shape[1]:
         for i in range(LANES):
-            row = np.uint64(min(first + i, size - 1))
-            later_row = np.uint64(min(first + i + AHEAD, size - 1))
-            high = load(effects[0][0] + REGISTER * codes[0, row])
-            low = splat(0.0)
-            for stage in range(len(effects)):
-                for factor in range(len(effects[0])):
-                    prefetch(effects[stage][factor] + REGISTER * codes[factor, later_row])
-                    if stage or factor:
-                        high, error = two_sum(high, load(effects[stage][factor] + REGISTER * codes[factor, row]))
-                        low = low + error
-            store(high_rows + REGISTER * i, high)
-            store(low_rows + REGISTER * i, low)
+            prefetch(address + REGISTER * codes[np.uint64(factor), np.uint64(first + AHEAD + i)])
+
+
+@helper
+def _read_within(
+    layout: Array, codes: Array, effects: Array, index: int, first: int, squares: int, out: int, pitch: int
+) -> None:
+    """Store `LANES` rows of one set of columns, less their effects. Effects in two stages are added in double-double.
+
+    `squares` is the address of room in which to turn rows into columns. Without any effects it has to hold zeros.
+    """
+    factors = len(codes)
+    terms = effects.shape[1]
+    high_rows = squares
+    low_rows = high_rows + LANES * REGISTER
+    high_columns = low_rows + LANES * REGISTER
+    low_columns = high_columns + LANES * REGISTER
+    for term in range(terms):
+        factor = term if term < factors else term % factors
+        base = effects[index, term, 0]
+        if effects[index, term, 1]:
+            _fetch_ahead(base, codes, factor, first)
+        own = np.uint64(factor)
+        if not term:
+            for i in range(LANES):
+                store(high_rows + REGISTER * i, load(base + REGISTER * codes[own, np.uint64(first + i)]))
+                store(low_rows + REGISTER * i, splat(0.0))
+        elif terms == factors:
+            for i in range(LANES):
+                effect = load(base + REGISTER * codes[own, np.uint64(first + i)])
+                store(low_rows + REGISTER * i, load(low_rows + REGISTER * i) + effect)
+        else:
+            for i in range(LANES):
+                effect = load(base + REGISTER * codes[own, np.uint64(first + i)])
+                high, error = two_sum(load(high_rows + REGISTER * i), effect)
+                store(high_rows + REGISTER * i, high)
+                store(low_rows + REGISTER * i, load(low_rows + REGISTER * i) + error)
+    if terms:
         transpose(high_rows, REGISTER, high_columns, REGISTER)
+    if terms > 1:
         transpose(low_rows, REGISTER, low_columns, REGISTER)
-        for j in range(len(layout)):
-            prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
-            high, low = read_column(layout, j, first, size - first)
-            within = (high - load(high_columns + REGISTER * j)) + (low - load(low_columns + REGISTER * j))
-            store(out.ctypes.data + j * out.strides[0] + 8 * first, within)
+    for lane in range(LANES):
+        j = np.uint64(LANES * index + lane)
+        if LANES * index + lane >= len(layout):
+            break
+        prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
+        high, low = read_column(layout, j, first, LANES)
+        within = (high - load(high_columns + REGISTER * lane)) + (low - load(low_columns + REGISTER * lane))
+        store(out + (LANES * index + lane) * pitch, within)
+
+
+@bare_kernel
+def _subtract(layout: Array, codes: Array, effects: Array, squares: Array, out: Array) -> None:
+    """Fill `out` with the columns less their effects. The last rows may overlap those before."""
+    size = codes.shape[1]
+    for index in range((len(layout) + LANES - 1) // LANES):
+        for start in range(0, size, LANES):
+            first = start if start + LANES < size else size - LANES
+            _read_within(
+                layout, codes, effects, index, first, address_of(squares), address_of(out) + 8 * first, out.strides[0]
+            )
+
+
+def score_sums(
+    block: Block,
+    effects: tuple[Projection, Array] | None,
+    function: Array,
+    whitener: Whitener,
+    clusters: Array,
+    count: int,
+    leverage: bool,
+) -> Array:
+    """A row for each cluster, with the weighted sums of its whitened rows times a double-double function of [1 x y].
+
+    With `leverage`, the weighted sum of those rows' squares and their mass follow. Any `effects`, given with the rows'
+    codes, are taken out as the columns are read, so nothing of the block's size is written. Whitening is linear, so it
+    is done after the sum.
+    """
+    assert whitener.matrix is not None
+    width = block.width
+    tables, codes = (effects[0].tables, effects[1]) if effects else (np.empty((0, 0, 2), np.int64), clusters[None])
+    matrix = for_kernel(whitener.matrix if leverage else whitener.matrix[:0])
+    mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
+    sums = zeroed_registers(count, width + 2 * leverage)
+    columns = aligned(LANES * (len(sums) + 1), LANES, zeroed=True)
+    arguments = for_kernel(function), for_kernel(whitener.centre), matrix, 0 if mass is None else mass.ctypes.data
+    squares = aligned(4 * LANES, LANES, zeroed=True)
+    _add_scores(block.layout, codes, tables, *arguments, clusters[None], squares, columns, sums)
+    rank = len(whitener.matrix)
+    whitening = np.zeros((width + 2 * leverage, rank + 2 * leverage))
+    whitening[:width, :rank] = whitener.matrix.T
+    whitening[width:, rank:] = np.eye(2 * leverage)
+    return np.asarray(to_matrix(sums, len(whitening)) @ whitening)
+
+
+@bare_kernel
+def _add_scores(
+    layout: Array,
+    codes: Array,
+    effects: Array,
+    function: Array,
+    centre: Array,
+    matrix: Array,
+    mass: int,
+    clusters: Array,
+    squares: Array,
+    columns: Array,
+    sums: Array,
+) -> None:
+    """`columns` is room for `LANES` rows of [1 x y], which become what is summed. `mass` is an address, or 0."""
+    size = clusters.shape[1]
+    width = len(layout)
+    room = address_of(squares)
+    own = address_of(columns)
+    for start in range(0, size, LANES):
+        first = start if start + LANES < size else size - LANES
+        for index in range((width + LANES - 1) // LANES):
+            _read_within(layout, codes, effects, index, first, room, own + REGISTER, REGISTER)
+        high = splat(function[0, 0])
+        low = splat(function[1, 0])
+        store(own, splat(1.0))
+        for j in range(width):
+            values = load(own + REGISTER * (j + 1))
+            high, low = add_product(high, low, values, splat(0.0), splat(function[0, j + 1]), splat(function[1, j + 1]))
+            store(own + REGISTER * (j + 1), values - splat(centre[j]))
+        lengths = splat(0.0)
+        for k in range(len(matrix)):
+            whitened = splat(0.0)
+            for j in range(width):
+                whitened = fma(splat(matrix[k, j]), load(own + REGISTER * j), whitened)
+            lengths = fma(whitened, whitened, lengths)
+        masses = load(mass + 8 * first) if mass else splat(1.0)
+        factors = (high + low) * masses
+        for j in range(width):
+            store(own + REGISTER * j, load(own + REGISTER * j) * factors)
+        store(own + REGISTER * width, lengths * masses)
+        store(own + REGISTER * (width + 1), masses)
+        for index in range(len(sums)):
+            target = address_of(sums) + index * sums.strides[0]
+            if sums.shape[1] > CACHED_LEVELS:
+                _fetch_ahead(target, clusters, 0, first)
+            transpose(own + index * LANES * REGISTER, REGISTER, room, REGISTER)
+            _add_to_levels(room, clusters, 0, first, start - first, LANES, target)
+
+
+@helper
+def _add_to_levels(rows: int, codes: Array, factor: int, first: int, least: int, stop: int, sums: int) -> None:
+    """Add the registers at `rows`, from `least` to before `stop`, to the levels of the rows from `first` on."""
+    is_whole = least == 0 and stop >= LANES
+    for i in range(LANES):
+        if is_whole or least <= i < stop:
+            address = sums + REGISTER * codes[np.uint64(factor), np.uint64(first + i)]
+            store(address, load(address) + load(rows + REGISTER * i))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +261,18 @@ class _Rows:
 
     def add_to(self, sums: Array, offsets: Array, shift: Array) -> None:
         block = self.block
-        mass = _NO_MASS if block.mass is None else np.array(block.mass, float)
-        squares = zeroed_registers(2 * LANES)[0]
-        for first, own in zip(range(0, block.width, LANES), sums):
+        mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
+        if python_allowance.covers(5e-5 + 1e-8 * block.width * self.codes.size):
+            levels = self.codes + offsets[:, None]
+            for j, column in enumerate(as_columns(block)):
+                values = (column - shift[j] + block.low.get(j, 0.0)) * (1.0 if mass is None else mass)
+                sums[j // LANES, :, j % LANES] += sum(np.bincount(own, values, sums.shape[1]) for own in levels)
+            return
+        squares = aligned(2 * LANES, LANES, zeroed=True)
+        address = 0 if mass is None else mass.ctypes.data
+        for first, tables in zip(range(0, block.width, LANES), _tables(sums, offsets)):
             columns = slice(first, first + LANES)
-            _add_rows(block.layout[columns], shift[columns], mass, self.codes, addresses_of(own, offsets), squares)
+            _add_rows(block.layout[columns], for_kernel(shift[columns]), address, self.codes, tables, squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,11 +322,19 @@ class LevelSums:
 
     def totals(self) -> Array:
         """The sums, as new registers."""
-        sums = zeroed_registers(self.offsets[-1], len(self.shift))
-        for run in self.runs:
+        size = int(self.offsets[-1])
+        waiting = self.waiting
+        parts = min(max(sum(rows.block.size for rows in waiting) // (2 * _ROWS_PER_LEVEL * size), 1), len(waiting) or 1)
+
+        def summed(part: int) -> Array:
+            sums = zeroed_registers(size, len(self.shift))
+            for rows in waiting[part * len(waiting) // parts : (part + 1) * len(waiting) // parts]:
+                rows.add_to(sums, self.offsets[:-1], self.shift)
+            return sums
+
+        sums, *others = in_parallel(summed, range(parts))
+        for run in (*self.runs, *(_Run(0, other) for other in others)):
             sums[:, run.first : run.first + len(run)] += run.sums
-        for rows in self.waiting:
-            rows.add_to(sums, self.offsets[:-1], self.shift)
         return sums
 
 
@@ -180,28 +349,23 @@ def _of_matrix(offsets: Array, shift: Array, sums: Array) -> LevelSums:
     return LevelSums(offsets=offsets, shift=shift, runs=(_Run(0, to_registers(sums)),))
 
 
-@kernel
-def _add_rows(layout: Array, shift: Array, mass: Array, codes: Array, sums: tuple[int, ...], squares: Array) -> None:
-    """Add up to `LANES` columns to their levels, turning them into rows in `squares`. `sums` are addresses."""
-    size = codes.shape[1]
-    by_column = at(squares, 0)
-    by_row = at(squares, LANES)
+@bare_kernel
+def _add_rows(layout: Array, shift: Array, mass: int, codes: Array, sums: Array, squares: Array) -> None:
+    """Add up to `LANES` columns to their levels, turning them into rows in `squares`. `mass` is an address."""
+    factors, size = codes.shape
+    by_column = address_of(squares)
+    by_row = by_column + LANES * REGISTER
     for first in range(0, size, LANES):
+        masses = column_lanes(mass + 8 * first, 8, size - first) if mass else splat(1.0)
         for j in range(len(layout)):
             prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
             high, low = read_column(layout, j, first, size - first)
-            store(by_column + REGISTER * j, (high - splat(shift[j])) + low)
+            store(by_column + REGISTER * j, ((high - splat(shift[j])) + low) * masses)
         transpose(by_column, REGISTER, by_row, REGISTER)
-        for i in range(min(LANES, size - first)):
-            row = np.uint64(first + i)
-            later_row = np.uint64(min(first + i + AHEAD, size - 1))
-            values = load(by_row + REGISTER * i)
-            if len(mass):
-                values = values * splat(mass[row])
-            for factor in range(len(sums)):
-                prefetch(sums[factor] + REGISTER * codes[factor, later_row])
-                address = sums[factor] + REGISTER * codes[factor, row]
-                store(address, load(address) + values)
+        for factor in range(factors):
+            if sums[factor, 1]:
+                _fetch_ahead(sums[factor, 0], codes, factor, first)
+            _add_to_levels(by_row, codes, factor, first, 0, size - first, sums[factor, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,10 +390,12 @@ class Columns:
         sizes = np.sqrt(profile.weight) * profile.spread(centred=False)
         offsets = offsets_of(solver.system.cells.sizes)
         effects = self._sums(self.of_block, offsets, profile.mean)
-        solver.solve(effects, spreads)
+        sums = effects.copy()
+        solver.solve(effects, spreads, to_adjust=sums)
+        by_difference = None if self.moments.exact else _less_explained(self.moments, sums, effects)
         effects[:, : offsets[1]] += to_registers(profile.mean[None])
         projection = Projection(offsets=offsets, stages=(effects,), negligible=np.zeros(len(sizes)))
-        moments = self._moments_of(projection)
+        moments = by_difference or self._moments_of(projection)
         if _is_rough(moments, errors=TOLERANCE * spreads + EPS * sizes):
             correction = self._sums(self._projected(projection), offsets, np.zeros(len(sizes)))
             solver.solve(correction, _norms(moments), tolerance=EPS)
@@ -248,10 +414,7 @@ class Columns:
         profile = Profile.of_moments(self.moments)
         offsets = offsets_of(cells.sizes)
         sums = to_matrix(self._sums(self.of_block, offsets, profile.mean), len(profile.mean))
-        between = [
-            (1 / cells.by_level(factor, cells.mass)) @ own**2
-            for factor, own in enumerate(np.split(sums, offsets[1:-1]))
-        ]
+        between = [(1 / cells.level_mass(factor)) @ own**2 for factor, own in enumerate(np.split(sums, offsets[1:-1]))]
         return np.asarray(between / np.where(profile.spread(centred=True) > 0, profile.squares, np.nan))
 
     def _sums(self, of_block: Callable[[Block], Block], offsets: Array, shift: Array) -> Array:
@@ -272,6 +435,26 @@ class Columns:
 def block_of(columns: Array, rows: Block) -> Block:
     """An array of shape (columns, rows) as a block, with the weights of some rows."""
     return Block([columns.T], rows.size, weights=rows.weights, counts=rows.counts)
+
+
+def _less_explained(moments: Moments, sums: Array, effects: Array) -> Moments | None:
+    """The projected columns' moments with no pass, unless so little is left of them that digits would cancel.
+
+    `sums` are adjusted by the solver, so that the error of the effects counts only by its square.
+    """
+    width = len(moments.mean)
+    sums, effects = to_matrix(sums, width), to_matrix(effects, width)
+    with serial_blas():
+        runs = [slice(first, first + _RUN_LEVELS) for first in range(0, len(sums), _RUN_LEVELS)]
+        explained = sum(effects[run].T @ sums[run] for run in runs)
+    cross = moments.cross - (explained + explained.T) / 2
+    norms = np.sqrt(moments.cross.diagonal())
+    if not norms.all() or np.linalg.eigvalsh(cross / norms / norms[:, None])[0] < _LEAST_LEFT:
+        return None
+    table = np.zeros_like(moments.table)
+    table[:, 0, 0] = moments.table[:, 0, 0]
+    table[0, 1:, 1:] = cross
+    return replace(moments, table=table, limits=np.array([-norms, -norms]))  # of limits, only that they differ is used
 
 
 def _norms(moments: Moments) -> Array:

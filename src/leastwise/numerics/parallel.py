@@ -4,16 +4,16 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from ..core.errors import OptionError
-from ..numerics.kernels.jit import python_allowance
+from .kernels.jit import python_allowance
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -80,18 +80,46 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
+
+
+@cache
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "leastwise")
+
+
+def in_parallel(function: Callable[[A], T], items: Sequence[A]) -> list[T]:
+    return list(shared_map(function, items))
+
+
+def shared_map(function: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
+    """`ordered_map` for items at hand, which may be too quick to start threads for.
+
+    Standing helpers share them with the caller, who takes the next one not begun instead of waiting for a result.
+    """
+    if len(items) < 2 or python_allowance.seconds or (threads := thread_count()) == 1:
+        yield from map(function, items)
+        return
+    pending: dict[int, Future[T]] = {}
+    try:
+        for turn in range(len(items)):
+            for later in range(turn + len(pending), min(turn + 2 * threads, len(items))):
+                pending[later] = _helpers(threads - 1).submit(copy_context().run, function, items[later])
+            for later, future in pending.items():
+                if not pending[turn].done() and future.cancel():
+                    pending[later] = future = Future()
+                    try:
+                        future.set_result(function(items[later]))
+                    except Exception as error:  # to be raised in its turn
+                        future.set_exception(error)
+            yield pending.pop(turn).result()
+    finally:
+        for future in pending.values():
+            future.cancel()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.after_fork)
-
-
-@contextmanager
-def meanwhile(job: Callable[[], T], in_thread: bool) -> Iterator[Callable[[], T]]:
-    """Gives a way to get the job's result. With a core to spare, the job runs while the `with` block does."""
-    if not in_thread or thread_count() == 1:
-        yield job
-        return
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(job).result
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def ordered_map(function: Callable[[A], T], items: Iterable[A], most_threads: int = 64) -> Iterator[T]:
