@@ -9,20 +9,6 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, TypeVar, cast, overload
 
-from ..analyses.anova import Anova, anova
-from ..analyses.bootstrap import BootstrapTest, bootstrap_test
-from ..analyses.checks.diagnosis import Checks, Influence, check, influence_of
-from ..analyses.classes import ClassScore, fitted_classes, predict_classes, score_classes
-from ..analyses.effects.estimates import Estimate, estimate_expression
-from ..analyses.effects.means import adjusted_means
-from ..analyses.effects.predictors import At
-from ..analyses.effects.ratios import profile_intervals, ratios
-from ..analyses.effects.slopes import average_slopes
-from ..analyses.effects.table import Estimates
-from ..analyses.effects.treatment import Effects, treatment_effects
-from ..analyses.hypotheses import JointTest, joint_test
-from ..analyses.inverse import Inverse, invert
-from ..analyses.monitoring import Monitoring, monitor
 from ..analyses.prediction import (
     Attempts,
     Interval,
@@ -32,13 +18,8 @@ from ..analyses.prediction import (
     robust_weights,
     try_predict,
 )
-from ..analyses.saving import save_fit
-from ..analyses.score import Score, score
-from ..analyses.selection.cross_validation import cross_validated_score
-from ..analyses.selection.folds import FoldsOption
 from ..analyses.serving import Server
 from ..analyses.summary import TABLE_COLUMNS, Coefficient, coefficient_table, covariance_matrix, fit_parts, fit_record
-from ..analyses.trace import Trace, trace_of
 from ..core.errors import Note, OptionError, issue, require_choice
 from ..core.lazy import lazy
 from ..core.page import Part
@@ -49,8 +30,6 @@ from ..data.options import File, Query
 from ..dataset.absorbed_levels import Level
 from ..dataset.opening import NewData
 from ..dataset.options import ClusterOption, ColumnOption
-from ..estimators.mixed.results import RandomEffects, Variances
-from ..estimators.two_stage.anderson_rubin import WeakInterval, weak_interval
 from ..formula.hypotheses import find_term, no_such_term
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors, Lags
@@ -59,8 +38,6 @@ from ..inference.solution import Convergence
 from ..model.assembly import auxiliary_fits, with_errors
 from ..model.fitted import FittedModel, read_only
 from ..model.rows import rows_to_predict, rows_to_score, training_rows
-from ..model.update import update
-from ..model.variances import ErrorVariances
 from ..numerics.types import Array
 from ..solvers.penalties import Firth, Penalty
 from ..solvers.robust.losses import RobustLoss
@@ -68,6 +45,24 @@ from ..solvers.robust.losses import RobustLoss
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from ..analyses.anova import Anova
+    from ..analyses.bootstrap import BootstrapTest
+    from ..analyses.checks.diagnosis import Checks, Influence
+    from ..analyses.classes import ClassScore
+    from ..analyses.effects.estimates import Estimate
+    from ..analyses.effects.predictors import At
+    from ..analyses.effects.table import Estimates
+    from ..analyses.effects.treatment import Effects
+    from ..analyses.hypotheses import JointTest
+    from ..analyses.inverse import Inverse
+    from ..analyses.monitoring import Monitoring
+    from ..analyses.score import Score
+    from ..analyses.selection.folds import FoldsOption
+    from ..analyses.trace import Trace
+    from ..estimators.mixed.results import RandomEffects, Variances
+    from ..estimators.two_stage.anderson_rubin import WeakInterval
+    from ..model.variances import ErrorVariances
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -252,6 +247,9 @@ class Fit(Result):
     @property
     def variances(self) -> Variances | ErrorVariances:
         """The variances and correlations of a mixed model or of GLS, with intervals at the fit's `level`."""
+        from ..estimators.mixed.results import Variances
+        from ..model.variances import ErrorVariances
+
         if self._model.variances is None:
             self._model.require(Ability.RANDOM_EFFECTS)
         return cast(Variances | ErrorVariances, self._model.variances)
@@ -309,6 +307,8 @@ class Fit(Result):
     @lazy
     def trace(self) -> Trace | None:
         """How an iterative solver got here; None for the direct one."""
+        from ..analyses.trace import trace_of
+
         return trace_of(self._model)
 
     @lazy
@@ -444,6 +444,8 @@ class Fit(Result):
             )
         if self._model.estimator.can(Ability.CLASSES):
             rows = rows_to_predict(self._model, cast(NewData, new), unseen=unseen)
+            from ..analyses.classes import predict_classes
+
             table, remarks = predict_classes(self._model, rows, back_transform, on)
             issue(self._server.untold(remarks) if len(table) == 1 else remarks)
             return table[0] if is_record(new) else table
@@ -571,6 +573,8 @@ class Fit(Result):
             >>> round(found.estimate, 2), round(found.ci_low, 2), round(found.ci_high, 2)
             (2.3, 1.03, 3.48)
         """
+        from ..analyses.inverse import invert
+
         return _issued(invert(self._with_random(random)._model, y, of, at, kind, level, weights, back_transform))
 
     def monitor(
@@ -592,6 +596,8 @@ class Fit(Result):
             >>> fit.monitor("examples/us_macro.csv").drift.drifted
             ['consumption']
         """
+        from ..analyses.monitoring import monitor
+
         return _issued(monitor(self._with_random(random)._model, new, y, weights))
 
     def score(
@@ -620,6 +626,9 @@ class Fit(Result):
             >>> round(fit.score().rmse, 2), round(fit.score("examples/boston.csv").rmse, 2)
             (5.45, 5.64)
         """
+        from ..analyses.classes import score_classes
+        from ..analyses.score import score
+
         if new is None and (weights is not None or y is not None):
             raise OptionError("The training rows are scored under the fit's own weights. Pass new rows first.")
         rows = training_rows(self._model) if new is None else rows_to_score(self._model, new, y, weights, unseen)
@@ -659,6 +668,8 @@ class Fit(Result):
             >>> round(fit.score().rmse, 2), round(fit.cross_validate(cv="loo").rmse, 2)
             (2.47, 2.78)
         """
+        from ..analyses.selection.cross_validation import cross_validated_score
+
         return _issued(cross_validated_score(self._model, cv, groups, seed, order, back_transform, data))
 
     def check(self, data: NewData | None = None, *, order: ColumnOption = None) -> Checks:
@@ -677,6 +688,8 @@ class Fit(Result):
             >>> lw.fit("mpg ~ wt * hp", "examples/mtcars.csv").check().linearity.verdict
             'ok'
         """
+        from ..analyses.checks.diagnosis import check
+
         return _issued(check(self._model, data, order))
 
     def influence(self, data: NewData | None = None) -> Influence:
@@ -694,6 +707,8 @@ class Fit(Result):
             >>> int(cooks.argmax()), float(cooks.max().round(3))
             (16, 0.424)
         """
+        from ..analyses.checks.diagnosis import influence_of
+
         return _issued(influence_of(self._model, data))
 
     def anova(self, type: int = 2, *, data: NewData | None = None) -> Anova:
@@ -711,6 +726,8 @@ class Fit(Result):
             >>> [(row.term, round(row.p, 4)) for row in fit.anova().rows[:-1]]
             [('wt', 0.0002), ('cyl', 0.0028)]
         """
+        from ..analyses.anova import anova
+
         table = anova(self._model, type, data)
         issue(note for note in table.notes if note not in self.notes)
         return table
@@ -744,6 +761,9 @@ class Fit(Result):
             >>> test.df, round(test.p, 3)
             (2, 0.977)
         """
+        from ..analyses.bootstrap import bootstrap_test
+        from ..analyses.hypotheses import joint_test
+
         if bootstrap is None:
             return _issued(joint_test(self._model, unpacked(hypotheses)))
         return _issued(bootstrap_test(self._model, unpacked(hypotheses), bootstrap, seed, data))
@@ -765,6 +785,8 @@ class Fit(Result):
             >>> round(lowest.estimate), round(lowest.std_error)
             (253, 21)
         """
+        from ..analyses.effects.estimates import estimate_expression
+
         return _issued(estimate_expression(self._model, expression, level))
 
     def ratios(self, *, level: float | None = None, profile: bool = False, data: NewData | None = None) -> Estimates:
@@ -783,6 +805,8 @@ class Fit(Result):
             >>> round(fit.ratios()[1].estimate, 4)
             0.9919
         """
+        from ..analyses.effects.ratios import ratios
+
         return _issued(ratios(self._model, level, profile, data))
 
     def profile_intervals(self, *, level: float | None = None, data: NewData | None = None) -> Estimates:
@@ -802,6 +826,8 @@ class Fit(Result):
             >>> round(row.ci_low, 2), round(row.ci_high, 2)
             (-7.7, -1.83)
         """
+        from ..analyses.effects.ratios import profile_intervals
+
         return _issued(profile_intervals(self._model, level, data))
 
     def weak_interval(self, term: str, *, level: float | None = None, data: NewData | None = None) -> WeakInterval:
@@ -820,6 +846,8 @@ class Fit(Result):
             >>> fit.weak_interval("log(price)").shape
             'interval'
         """
+        from ..estimators.two_stage.anderson_rubin import weak_interval
+
         return _issued(weak_interval(self._model, term, level, data))
 
     def effects(self, by: str | None = None, *, level: float | None = None) -> Effects:
@@ -837,6 +865,8 @@ class Fit(Result):
             >>> fit.effects(by="cohort")["cohort"][:3]
             [1982, 1986, 1987]
         """
+        from ..analyses.effects.treatment import treatment_effects
+
         return _issued(treatment_effects(self._model, by, level))
 
     def means(
@@ -872,6 +902,8 @@ class Fit(Result):
             >>> [(row["cyl"], round(row.estimate, 1)) for row in fit.means("cyl")]
             [('4', 23.7), ('6', 19.4), ('8', 17.6)]
         """
+        from ..analyses.effects.means import adjusted_means
+
         means = adjusted_means(
             self._model,
             unpacked(predictors),
@@ -915,6 +947,8 @@ class Fit(Result):
             >>> [round(row.estimate, 2) for row in fit.slopes("wt", at={"am": [0, 1]})]
             [-3.79, -9.08]
         """
+        from ..analyses.effects.slopes import average_slopes
+
         names: list[str] = unpacked(predictors)
         slopes = average_slopes(
             self._model, names, by=unpacked([by]), at=at, on=on, back_transform=back_transform, level=level, data=data
@@ -995,6 +1029,8 @@ class Fit(Result):
             >>> fit.update({"x": [4, 5], "y": [8, 11]}).coef.round(6)
             array([-0.7,  2.3])
         """
+        from ..model.update import update
+
         model = update(self._model, new, y, weights, frequency, errors)
         issue(model.notes)
         return Fit(model)
@@ -1008,6 +1044,8 @@ class Fit(Result):
         Examples:
             >>> lw.fit("mpg ~ wt", "examples/mtcars.csv").save("model.json")
         """
+        from ..analyses.saving import save_fit
+
         save_fit(self._model, path)
 
     def __getstate__(self) -> dict[str, FittedModel]:
@@ -1043,6 +1081,8 @@ class Fit(Result):
 
     @lazy
     def _by_row(self) -> tuple[Array, Array]:
+        from ..analyses.classes import fitted_classes
+
         by_row = fitted_classes if self.classes else fitted_and_residuals
         fitted, residuals = read_only(by_row(self._model, training_rows(self._model)))
         return fitted, residuals

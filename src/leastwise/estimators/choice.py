@@ -18,10 +18,6 @@ from ..solvers.robust.losses import Huber, LossOption, Quantile, chosen_loss
 from .absorbed import Absorbed
 from .least_squares import LeastSquares
 from .penalised import Penalised
-from .robust.huber import HuberRegression
-from .robust.quantile import QuantileRegression
-from .two_stage.estimator import TwoStage
-from .two_stage.liml import Liml
 
 if TYPE_CHECKING:
     from .glm.distributions import Distribution
@@ -48,6 +44,9 @@ def estimator_of(
     assert not isinstance(penalty, Firth)
     if loss is None:
         return choose_estimator(penalty, solver)
+    from .robust.huber import HuberRegression
+    from .robust.quantile import QuantileRegression
+
     penalty = effective_penalty(penalty)
     remedy = "Leave out one or the other."
     if solver not in (None, "direct"):
@@ -129,6 +128,9 @@ def estimator_for(
         raise Unsupported(option("method"), "a formula that has no instruments", "Write them as in y ~ w | x ~ z.")
     estimator = chosen
     if formula.instruments and chosen == DIRECT_LEAST_SQUARES:
+        from .two_stage.estimator import TwoStage
+        from .two_stage.liml import Liml
+
         estimator = Liml() if method == "liml" else TwoStage()
     if formula.random and chosen == DIRECT_LEAST_SQUARES:
         from .mixed.estimator import Mixed
