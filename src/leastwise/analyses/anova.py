@@ -138,21 +138,9 @@ def anova(model: FittedModel, type: int, data: NewData | None = None) -> Anova:
     if model.can(Ability.SUMS_OF_SQUARES) and not model.design.endogenous and goodness.variance > 0:
         first = int(type == 3 and model.design.intercept)  # the intercept explains nothing
         rows[first:] = [_with_effect_sizes(row, goodness) for row in rows[first:]]
-    residuals = AnovaRow(
-        term="Residuals",
-        df=model.df_resid,
-        sum_sq=unit * goodness.rss,
-        f=NAN,
-        p=NAN,
-        deviance=goodness.total_loss if by_deviance else NAN,
-    )
-    return Anova(
-        formula=model.design.title,
-        type=type,
-        errors=model.vcov.errors,
-        rows=(*rows, residuals),
-        notes=notes,
-    )
+    deviance = goodness.total_loss if by_deviance else NAN
+    rows.append(AnovaRow("Residuals", model.df_resid, unit * goodness.rss, f=NAN, p=NAN, deviance=deviance))
+    return Anova(formula=model.design.title, type=type, errors=model.vcov.errors, rows=tuple(rows), notes=notes)
 
 
 def _with_effect_sizes(row: AnovaRow, goodness: Goodness) -> AnovaRow:
@@ -173,12 +161,10 @@ def _sequential(model: FittedModel, tests: TermTests) -> dict[str, TermTest]:
 
 def _marginal(model: FittedModel, tests: TermTests) -> dict[str, TermTest]:
     """Each term after all that do not contain it."""
-    design = model.design
-    interactions = [({part.label for part in term.parts}, slots) for term, slots in design.slots if term.parts[1:]]
+    interactions = [(term.labels, slots) for term, slots in model.design.slots if term.parts[1:]]
     found = {}
-    for term, slots in design.slots:
-        variables = {part.label for part in term.parts}
-        containing = [j for others, their_places in interactions if variables < others for j in their_places]
+    for term, slots in model.design.slots:
+        containing = [j for labels, others in interactions if term.labels < labels for j in others]
         found[term.name] = tests.partial(slots, without=containing)
     return found
 

@@ -163,12 +163,10 @@ def _with_all_levels(term: Term, design: Design) -> Term:
 
 def _on_interactions(design: Design, whole: Sequence[Sequence[int]]) -> list[Note]:
     tested = {slot for slots in whole for slot in slots}
-    variables = {term.name: {part.label for part in term.parts} for term, _ in design.slots}
-    untested = [term.name for term, slots in design.slots if slots[0] not in tested]
+    untested = [term for term, slots in design.slots if slots[0] not in tested]
     notes = []
-    for name in variables:
-        containing = [other for other in untested if variables[name] < variables[other]]
-        if name not in untested and containing:
+    for name, labels in ((term.name, term.labels) for term, slots in design.slots if slots[0] in tested):
+        if containing := [other.name for other in untested if labels < other.labels]:
             message = (
                 f"{name} is also part of {listed(containing)}, so this tests it only where the rest of that is 0 or at "
                 "its reference level. Test them together."

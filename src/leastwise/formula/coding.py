@@ -57,6 +57,11 @@ class Term:
         return ":".join([part.title for part in self.parts])
 
     @property
+    def labels(self) -> frozenset[str]:
+        """The labels of its variables."""
+        return frozenset(part.label for part in self.parts)
+
+    @property
     def width(self) -> int:
         return prod([len(part.values) for part in self.parts])
 
@@ -225,7 +230,7 @@ class TermColumns:
     def _scatter(self, block: Block, term: Term, first: int) -> None:
         """Add a term with categories: in each row, only the columns of that row's levels are not zero."""
         averaged = np.zeros(block.size, bool)  # the rows in which any category is the average of its levels
-        for label in self.shares.keys() & {part.label for part in term.parts}:
+        for label in self.shares.keys() & term.labels:
             averaged |= self.codes[label] == len(self.shares[label])
         shift, present = term.shift(self.codes)
         rows = (present & ~averaged).nonzero()[0]

@@ -55,7 +55,7 @@ def test_a_level_far_from_the_others_is_named():
 def test_a_wild_response_is_named_and_the_advice_leaves_it_out():
     rows = SLEEP.assign(Reaction=SLEEP.Reaction.mask(SLEEP.index == 99, 3000))
     checks = lw.fit("Reaction ~ Days + (Days | Subject)", rows).check()
-    assert checks.influence.verdict == "fail" and checks.remedy.options == {"subset": "row() not in [100]"}
+    assert checks.influence.verdict == "fail" and checks.remedy.options == {"subset": "row() != 100"}
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Do the terms overlap? Variance inflation factors, generalised to terms of several columns (Fox and Monette)."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...core.errors import listed
+from ...formula.coding import Term
 from ...formula.terms import rewritten
 from ...inference.goodness import NAN
 from ...model.finding import Finding, Remedy, Verdict
@@ -17,13 +19,7 @@ TEST = "VIF (GVIF for terms of several columns)"
 _SMALL = 10  # inflations. Intervals cover as they should at any, so these mark only where estimates say little.
 _LARGE = 50
 
-
-@dataclass(frozen=True, kw_only=True)
-class TermColumns:
-    name: str
-    labels: frozenset[str]  # of its variables
-    columns: range
-    reads: frozenset[str]  # the data's columns behind it
+Terms = dict[Term, range]  # each with its slots
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,10 +31,10 @@ class _Correlations:
     inverse_root: Array  # a row for each slot; times its transpose, it is the inverse of the correlation matrix
 
     @staticmethod
-    def of(subject: Subject, terms: list[TermColumns]) -> "_Correlations":
+    def of(subject: Subject, terms: Terms) -> "_Correlations":
         moments = subject.moments
         independent = subject.factor.columns.tolist()
-        slots = sorted({j for term in terms for j in term.columns}.intersection(independent))
+        slots = sorted({j for own in terms.values() for j in own}.intersection(independent))
         if independent == [0, *slots]:
             root = subject.factor.root[slots, 1:]
         else:
@@ -48,12 +44,12 @@ class _Correlations:
         root *= _norms(moments, slots)[:, None]
         return _Correlations(moments=moments, slots=slots, inverse_root=root)
 
-    def inflation(self, term: TermColumns) -> float:
-        """det(R₁₁)·det((R⁻¹)₁₁), which is the same for the term's columns as for all the others."""
-        inside = np.isin(self.slots, term.columns)
-        if not inside.any():
+    def inflation(self, own: range) -> float:
+        """det(R₁₁)·det((R⁻¹)₁₁), which is the same for a term's own columns as for all the others."""
+        start, stop, count = bisect_left(self.slots, own.start), bisect_left(self.slots, own.stop), len(self.slots)
+        if start == stop:
             return NAN
-        indices = np.flatnonzero(inside if 2 * inside.sum() <= len(inside) else ~inside)
+        indices = [*range(start, stop)] if 2 * (stop - start) <= count else [*range(start), *range(stop, count)]
         rows = self.inverse_root[indices]
         if len(indices) < 2:
             return float(rows[0] @ rows[0]) if len(indices) else 1.0
@@ -92,27 +88,22 @@ def _norms(moments: Moments, slots: list[int]) -> Array:
 
 
 def judge(subject: Subject) -> Finding:
-    terms = [
-        TermColumns(
-            name=term.name, labels=frozenset(part.label for part in term.parts), columns=slots, reads=term.reads
-        )
-        for term, slots in subject.design.slots
-    ]
+    terms = dict(subject.design.slots)
     correlations = _Correlations.of(subject, terms)
-    vif = {term.name: correlations.inflation(term) for term in terms}
+    vif = {term.name: correlations.inflation(own) for term, own in terms.items()}
     found = Finding(TEST, "ok", "", details={"vif": vif, "condition_number": correlations.condition_number()})
-    if dependent := [term for term in terms if _is_dependent(subject, term, terms)]:
+    if dependent := [term for term in terms if _is_dependent(subject, term, terms[term])]:
         summary = f"Other terms determine {listed(term.name for term in dependent)} exactly, wholly or in part."
-        whole = [term for term in dependent if np.isin(term.columns, subject.factor.aliased).all()]
+        whole = [term for term in dependent if np.isin(terms[term], subject.factor.aliased).all()]
         remedy = _without(subject, whole) if whole else Remedy("Remove one of them.")
         return replace(found, verdict="fail", summary=summary, remedy=remedy)
     if not correlations.slots:
         return replace(found, verdict="undefined", summary="There are no predictors to overlap.")
-    simplest = _simplest_terms(subject, terms)
+    simplest = _simplest_terms(subject)
     if simplest != terms:
         correlations = _Correlations.of(subject, simplest)
-        vif = {term.name: correlations.inflation(term) for term in simplest}
-    per_column = {term: np.nan_to_num(vif[term.name]) ** (1 / len(term.columns)) for term in simplest}
+        vif = {term.name: correlations.inflation(own) for term, own in simplest.items()}
+    per_column = {term: np.nan_to_num(vif[term.name]) ** (1 / len(own)) for term, own in simplest.items()}
     worst = max(reversed(simplest), key=lambda term: round(per_column[term], 6))
     if per_column[worst] < 2:
         aside = ", powers and interactions of one variable aside" if simplest != terms else ""
@@ -128,7 +119,7 @@ def judge(subject: Subject) -> Finding:
     return replace(found, verdict=verdict, summary=summary, remedy=_without(subject, [worst]))
 
 
-def _without(subject: Subject, unwanted: list[TermColumns]) -> Remedy:
+def _without(subject: Subject, unwanted: list[Term]) -> Remedy:
     formula = subject.design.formula
     words = f"To read single coefficients, drop {listed(term.name for term in unwanted)}"
     if subject.design.from_arrays or formula.instruments:
@@ -137,29 +128,29 @@ def _without(subject: Subject, unwanted: list[TermColumns]) -> Remedy:
     return subject.advise(words + ": fit {}.", rewritten(formula, kept))
 
 
-def _is_dependent(subject: Subject, term: TermColumns, terms: list[TermColumns]) -> bool:
+def _is_dependent(subject: Subject, term: Term, own: range) -> bool:
     """Whether it has a dependent column, other than an empty cell of an interaction or an absorbed margin."""
     aliased = subject.factor.aliased
-    aliased = aliased[(aliased >= term.columns.start) & (aliased < term.columns.stop)]
-    if len(term.labels) > 1 and len(aliased) < len(term.columns):
+    aliased = aliased[(aliased >= own.start) & (aliased < own.stop)]
+    if len(term.labels) > 1 and len(aliased) < len(own):
         aliased = aliased[subject.solution.profile.limits[:, aliased - 1].any(axis=0)]
-    return bool(len(aliased)) and not _is_absorbed_margin(subject, term, terms)
+    return bool(len(aliased)) and not _is_absorbed_margin(subject, term, own)
 
 
-def _is_absorbed_margin(subject: Subject, term: TermColumns, terms: list[TermColumns]) -> bool:
+def _is_absorbed_margin(subject: Subject, term: Term, own: range) -> bool:
     """Whether the design means the effects to take all of it, as of `treated` in treated * post | unit + year."""
-    if not subject.absorbed or _norms(subject.moments, list(term.columns)).any():
+    if not subject.absorbed or _norms(subject.moments, list(own)).any():
         return False
-    return any(term.reads < other.reads for other in terms)
+    return any(term.reads < other.reads for other, _ in subject.design.slots)
 
 
-def _simplest_terms(subject: Subject, terms: list[TermColumns]) -> list[TermColumns]:
+def _simplest_terms(subject: Subject) -> Terms:
     """Powers and interactions overlap with their own variables by nature, so they are not judged."""
     first_powers = {slots[0] for _, slots in subject.design.curves.values()}
-    simplest = []
+    simplest = {}
     covered: set[str] = set()
-    for term in terms:
-        if not term.reads <= covered and not _is_absorbed_margin(subject, term, terms):
-            simplest.append(replace(term, columns=term.columns[:1]) if term.columns[0] in first_powers else term)
+    for term, own in subject.design.slots:
+        if not term.reads <= covered and not _is_absorbed_margin(subject, term, own):
+            simplest[term] = own[:1] if own[0] in first_powers else own
             covered |= term.reads
     return simplest

@@ -12,28 +12,23 @@ import numpy as np
 from ...inference.goodness import NAN
 from ...inference.residuals import Residuals
 from ...inference.tails import chi_square_upper
-from ...model.finding import Finding, Verdict, all_clear, weigh
-from ...numerics.block import Block, merge
+from ...model.finding import Finding, Remedy, Verdict, all_clear, concluded, weigh
+from ...numerics.block import Block
 from ...numerics.kernels.buffers import shifted
 from ...numerics.rank import Regression, regress
 from ...numerics.types import Array
-from .subject import WIDE, RowSample, Subject, skewness, standardised
+from .subject import WIDE, Additive, RowSample, Subject, skewness, standardised
 
 TEST = "Breusch-Pagan (studentised)"
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Sums(Additive):
     """The sums of the Breusch-Pagan regression, whose response is the squared residuals over their mean, less 1."""
 
     total: float
     with_regressors: Array
     gram: Array | None  # None where the regressors are orthonormal
-
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(
-            self.total + other.total, self.with_regressors + other.with_regressors, merge(self.gram, other.gram)
-        )
 
 
 def summarise(subject: Subject, block: Block, seen: Residuals) -> Sums:
@@ -96,12 +91,13 @@ class Spread:
         if subject.options.weights:
             others["the weights"] = np.log(sample.seen.weights)
         signed = standardised(sample.columns if is_exogenous else pulls).clip(-2, 2)  # a long tail would cost power
-        variables = np.vstack([np.abs(pulls), signed, *others.values()])[:, used]
+        variables = np.vstack([np.abs(pulls), signed, *others.values()])
         if not len(variables):
             return Spread()
-        correlations = _correlations(variables, sizes)
+        variables = _standardise(variables if len(used) == len(scaled) else variables[:, used])
+        correlations = variables @ standardised(sizes) / len(used)
         correlations[: len(names)] = correlations[: len(names)].clip(0)
-        p = _upper_tails(correlations, df, skewness(variables) * skewness(sizes))
+        p = _upper_tails(correlations, df, np.vecdot(variables**2, variables) / len(used) * skewness(sizes))
         p[len(names) :] *= 2
         best = int(p.argmin())
         patterns = [f"grows toward both ends of {name}" for name in names]
@@ -130,12 +126,13 @@ class Spread:
         return weigh("variance", self.p, self.harm, small=1, large=2.5)
 
 
-def _correlations(variables: Array, sizes: Array) -> Array:
-    """A variable that is constant but for rounding has 0."""
-    centred = variables - variables.mean(axis=1, keepdims=True)
-    norms = np.sqrt(np.vecdot(centred, centred))
-    norms[norms <= 1e-10 * np.sqrt(np.vecdot(variables, variables))] = np.inf
-    return np.asarray(centred @ sizes / (norms * sizes.std() * len(sizes) ** 0.5))
+def _standardise(variables: Array) -> Array:
+    """Standardise each variable in place. One that is constant but for rounding becomes 0."""
+    sizes = np.vecdot(variables, variables)
+    variables -= variables.mean(axis=1, keepdims=True)
+    squares = np.vecdot(variables, variables)
+    variables *= np.sqrt(variables.shape[1] / np.where(squares > 1e-20 * sizes, squares, np.inf))[:, None]
+    return variables
 
 
 def _upper_tails(correlations: Array, df: float, skewnesses: Array) -> Array:
@@ -163,13 +160,16 @@ def judge(sample: RowSample, found: Finding, spread: Spread, response_kind: str 
     kind = subject.errors.kind
     if kind in ("hc0", "hc1") and subject.has_leverage and _shrinkage(sample) < 0.75:
         summary += f", and {kind} errors are too small when so few rows carry a slope."
-    elif subject.errors.robust:
-        summary += f". The {kind} errors allow for that; prediction intervals do not."
-        return replace(found, verdict="ok", summary=summary)
-    else:
-        summary += ", so the standard errors and prediction intervals are off."
-    remedy = subject.advise_robust_errors()
-    return replace(found, verdict=verdict, summary=summary, remedy=remedy)
+        return concluded(found, verdict, summary, subject.advise_robust_errors())
+    return unless_robust(subject, found, verdict, summary, subject.advise_robust_errors())
+
+
+def unless_robust(subject: Subject, test: Finding, verdict: Verdict, fault: str, remedy: Remedy) -> Finding:
+    """The outcome of unequal variance, which robust errors allow for."""
+    if subject.errors.robust:
+        allowed = f"The {subject.errors.kind} errors allow for that; prediction intervals do not."
+        return concluded(test, "ok", f"{fault}. {allowed}")
+    return concluded(test, verdict, f"{fault}, so the standard errors and prediction intervals are off.", remedy)
 
 
 def _shrinkage(sample: RowSample) -> float:

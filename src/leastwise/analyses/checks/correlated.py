@@ -1,38 +1,24 @@
 """The checks of a fit whose errors have an estimated covariance V: a mixed model, or generalised least squares."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.errors import listed
 from ...core.front import option
 from ...dataset.dataset import Dataset
-from ...dataset.options import is_named
-from ...formula.coding import Term
 from ...formula.syntax import Name
 from ...formula.terms import rewritten
 from ...inference.dependence import whole_units
-from ...inference.goodness import NAN
 from ...inference.tails import chi_square_upper, f_upper, t_two_sided
-from ...model.finding import LEVELS, Finding, Remedy, Verdict, all_clear, weigh
+from ...model.finding import LEVELS, Finding, Remedy, Verdict, all_clear, concluded, weigh
 from ...numerics.factor import factorise
 from ...numerics.types import Array
-from . import collinearity, panels
+from . import collinearity, constant_variance, influence, linearity, normality, panels
 from .independence import seasonal_remedy
-from .linearity import Alternatives
-from .simulation import (
-    DRAWS,
-    Simulation,
-    by_least_squares,
-    clustered,
-    codes_of,
-    is_series,
-    lies_in,
-    robust_errors,
-    z_scores,
-)
-from .subject import Subject, columns_at, skewness, standardised
+from .linearity import AddedTest, Alternatives
+from .simulation import DRAWS, Simulation, by_least_squares, clustered, furthest, robust_errors
+from .subject import Subject, codes_of, columns_at, lies_in, skewness, standardised
 
 _MOST_ROWS = 10_000
 _FEWEST_UNITS = 8  # for a test that rests on their scores alone
@@ -41,22 +27,15 @@ _CAUSES = ["zero_mean", "independence", "linearity", "random_effects", "serial_c
 _LESSER = ["influence", "normality", "effect_normality", "collinearity"]
 
 
-def examine(
-    subject: Subject, rows: Dataset, own: dict[str, Finding], arguments: Collection[str]
-) -> tuple[dict[str, Finding], list[Finding]]:
-    """The findings by name; and with the estimator's `own`, in the order of causes."""
-    found = {
-        "collinearity": collinearity.judge(
-            replace(subject, factor=factorise(subject.moments, subject.design.intercept))
-        )
-    }
-    state = subject.solution.state
-    block = whole_units(
-        rows, next(iter(state.unit_keys.values()), None), _MOST_ROWS, in_order=is_series(subject, arguments)
-    )
+def examine(subject: Subject, rows: Dataset, own: dict[str, Finding]) -> tuple[dict[str, Finding], list[Finding]]:
+    """The findings by name, with the estimator's `own`; and the same in the order of causes."""
+    unweighted = replace(subject, factor=factorise(subject.moments, subject.design.intercept))
+    found = own | {"collinearity": collinearity.judge(unweighted)}
+    finest = next(iter(subject.solution.state.unit_keys.values()), None)
+    block = whole_units(rows, finest, _MOST_ROWS, in_order=subject.is_series)
     if block.counts is not None and subject.n <= _MOST_ROWS:
         block = replace(block.take(np.repeat(np.arange(block.size), block.counts.astype(int))), counts=None)
-    simulation = Simulation(subject, block, state.precision(block, rows), arguments)
+    simulation = Simulation.of(subject, block, rows)
     if block.counts is None and simulation.df >= 5:
         others = panels.excerpts(subject, rows)[1] if not subject.options.frequency else None
         groups = _independence(simulation, others, rows)
@@ -70,13 +49,9 @@ def examine(
         }
         unequal = found["constant_variance"].flagged
         found |= {"influence": _outliers(simulation, unequal), "normality": _normality(simulation, unequal)}
-    every = found | own
-    causes = [every[name] for name in _CAUSES if name in every]
-    return found, [
-        *(each for each in causes if each.verdict == "fail"),
-        *causes,
-        *(every[name] for name in _LESSER if name in every),
-    ]
+    causes = [found[name] for name in _CAUSES if name in found]
+    failed = [each for each in causes if each.verdict == "fail"]
+    return found, failed + causes + [found[name] for name in _LESSER if name in found]
 
 
 def _totals(codes: Array, values: Array) -> Array:
@@ -84,12 +59,8 @@ def _totals(codes: Array, values: Array) -> Array:
     return np.asarray(np.add.reduceat(values[order], np.flatnonzero(np.diff(codes[order], prepend=-1))))
 
 
-def _term_at(subject: Subject, slot: int) -> Term:
-    return next(term for term, slots in subject.design.slots if slot in slots)
-
-
-def _added_test(simulation: Simulation, variables: Array, inflation: float) -> tuple[float, float, float]:
-    """F and p for adding some variables, and the share of the residuals that they explain.
+def _added_test(simulation: Simulation, variables: Array, inflation: float) -> AddedTest:
+    """The test of adding some variables, under V.
 
     The p-value also has to hold by the units' own scores, and with a variance that is `inflation` times as large,
     so that a wrong covariance does not pass for a wrong mean.
@@ -100,13 +71,13 @@ def _added_test(simulation: Simulation, variables: Array, inflation: float) -> t
     added = added @ vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
     count = added.shape[1]
     if not 0 < count < simulation.df - 1:
-        return NAN, NAN, NAN
+        return AddedTest(count)
     parts = added * simulation.scores[:, :1]
     effects = parts.sum(axis=0)
     share = min(float(effects @ effects) / simulation.df, 1 - 1e-15)
     f = share / count / ((1 - share) / (simulation.df - count))
     p = f_upper(f / inflation, count, simulation.df - count)
-    by_row = [] if simulation.units or simulation.is_series else [np.arange(len(parts))]
+    by_row = [] if simulation.units or simulation.subject.is_series else [np.arange(len(parts))]
     clusters = [codes_of(simulation.block.keys["cluster 0"])] if simulation.subject.options.clusters else []
     for codes in (*simulation.units.values(), *by_row, *clusters):
         if (units := int(codes.max()) + 1) >= max(_FEWEST_UNITS, 3 * count):
@@ -114,7 +85,7 @@ def _added_test(simulation: Simulation, variables: Array, inflation: float) -> t
             totals = _totals(codes, parts - added * weighted[:, None])
             wald = float(effects @ np.linalg.pinv(totals.T @ totals) @ effects)
             p = max(p, f_upper(wald * (units - count) / units / count, count, units - count))
-    return f, p, share
+    return AddedTest(count, f, p, share)
 
 
 def _linearity(simulation: Simulation, rows: Dataset, inflation: float) -> Finding:
@@ -123,43 +94,28 @@ def _linearity(simulation: Simulation, rows: Dataset, inflation: float) -> Findi
     any_scale = replace(subject.solution, goodness=replace(subject.goodness, explained=subject.goodness.rss))
     alternatives = Alternatives.of(replace(subject, solution=any_scale), rows)
     curves = list(subject.design.curves.values())
-    faults = [(f"The response bends with {name}.", f"I({name}^{len(slots) + 1})", name) for name, slots in curves]
+    faults = [(linearity.bends(name), f"I({name}^{len(slots) + 1})", name) for name, slots in curves]
     faults += [(addition.summary, addition.text, "") for addition in alternatives.additions]
     sets = alternatives.sets(alternatives.within(simulation.block))[1:]  # the first is of the fitted values
     tests = {fault: _added_test(simulation, variables, inflation) for fault, variables in zip(faults, sets)}
-    tests = {fault: found for fault, found in tests.items() if not np.isnan(found[0])}
+    tests = {fault: found for fault, found in tests.items() if found.defined}
     if not tests:
         return Finding(test, "undefined", "The terms leave no curve or product to add.")
-    (summary, term, bent), (f, p, share) = min(tests.items(), key=lambda each: (each[1][1], -each[1][0]))
-    p = min(p * len(tests), 1.0)
-    verdict = weigh("linearity", p, share, 0.005, 0.02)
+    (summary, term, bent), best = min(tests.items(), key=lambda each: (each[1].p, -each[1].f))
+    p = min(best.p * len(tests), 1.0)
+    verdict = weigh("linearity", p, best.share, linearity.SMALL, linearity.LARGE)
     if verdict == "ok":
-        return Finding(test, verdict, all_clear("curvature", p, share < 0.005), f, p)
-    remedy = (
-        Remedy("Add it as a column.")
-        if subject.design.from_arrays
-        else subject.advise("Fit {}.", subject.formula_with(term))
-    )
-    return Finding(test, verdict, summary, f, p, {"bends": [bent] if bent else []}, remedy)
+        return Finding(test, verdict, all_clear("curvature", p, best.share < linearity.SMALL), best.f, p)
+    return Finding(test, verdict, summary, best.f, p, {"bends": [bent] if bent else []}, subject.advise_term(term))
 
 
 def _zero_mean(simulation: Simulation, inflation: float) -> Finding:
     subject = simulation.subject
-    f, p, share = (
-        (NAN,) * 3
-        if subject.goodness.centred
-        else _added_test(simulation, np.ones((1, simulation.block.size)), inflation)
-    )
-    if np.isnan(f):
-        return Finding("by construction", "ok", "With an intercept, the residuals average zero by construction.", 0.0)
-    found = Finding("F test of an added intercept", weigh("zero_mean", p, share, 0.001, 0.01), "", f, p)
-    if not found.flagged:
-        return replace(found, summary=all_clear("a missing intercept", p, share < 0.001))
-    formula = subject.design.formula
-    remedy = subject.advise("Add one: fit {}.", rewritten(replace(formula, intercept=True), formula.terms))
-    if subject.design.from_arrays:
-        remedy = subject.advise("Add one: {}.", intercept=True)
-    return replace(found, summary="The residuals do not average zero, since the model has no intercept.", remedy=remedy)
+    ones = np.ones((1, simulation.block.size))
+    if subject.goodness.centred or not (added := _added_test(simulation, ones, inflation)).defined:
+        return linearity.HAS_INTERCEPT
+    test = Finding("F test of an added intercept", "ok", "", added.f, added.p)
+    return linearity.weigh_intercept(subject, test, added.p, added.share)
 
 
 @dataclass(frozen=True)
@@ -177,7 +133,7 @@ class _Shared:
     def of(simulation: Simulation, name: str, codes: Array) -> Iterator["_Shared"]:
         """The groups' squared totals are divided by the rows' own squares, so unequal variance does not count."""
         clusters = simulation.block.keys.get("cluster 0")
-        if codes.max() < 2 or (clusters is not None and lies_in(codes, codes_of(clusters))):
+        if codes.max() < 2 or (clusters is not None and lies_in(codes, clusters)):
             return
         mean = [(0, simulation.columns[:, 0])] if simulation.subject.design.intercept else []
         for slot, pull in (*mean, *simulation.directions()):
@@ -186,9 +142,8 @@ class _Shared:
             expected, variance = ratios[1:].mean(), ratios[1:].var(ddof=1)
             if variance > 1e-9 * expected**2 > 1e-27:
                 df = 2 * expected**2 / variance
-                yield _Shared(
-                    simulation, name, codes, slot, chi_square_upper(df * ratios[0] / expected, df), ratios[0] / expected
-                )
+                ratio = ratios[0] / expected
+                yield _Shared(simulation, name, codes, slot, chi_square_upper(df * ratio, df), ratio)
 
     def _random_slope(self) -> tuple[str, ...]:
         """The variables of the estimate's term that vary within groups: of time:treatment, that is time alone."""
@@ -196,11 +151,11 @@ class _Shared:
             return ()
         subject = self.simulation.subject
         mains = {term.parts[0].label: slots for term, slots in subject.design.slots if len(term.parts) == 1}
-        labels = [part.label for part in _term_at(subject, self.slot).parts]
+        labels = [part.label for part in subject.term_at(self.slot)[0].parts]
         return tuple(label for label in labels if label not in mains or self._varies(list(mains[label])))
 
     def _varies(self, slots: list[int]) -> bool:
-        return not all(lies_in(self.codes, codes_of(column)) for column in columns_at(self.simulation.block, slots))
+        return not all(lies_in(self.codes, column) for column in columns_at(self.simulation.block, slots))
 
     def remedy(self) -> Remedy:
         """A further random effect if the model has some and that is the cause, and otherwise clusters."""
@@ -229,10 +184,8 @@ def _independence(simulation: Simulation, others: panels.Excerpt | None, rows: D
     test = "Scores by group"
     subject = simulation.subject
     tests = [each for name, codes in simulation.units.items() for each in _Shared.of(simulation, name, codes)]
-    if others and others.has_groups and not simulation.is_series:
-        first = Simulation(
-            subject, others.block, subject.solution.state.precision(others.block, rows), simulation.arguments
-        )
+    if others and others.has_groups and not subject.is_series:
+        first = Simulation.of(subject, others.block, rows)
         for name in others.names:
             codes = codes_of(others.key(name))
             if 5 <= codes.max() < len(codes) / 1.5 and (subject.design.groupings or first.holds_units(codes)):
@@ -240,14 +193,10 @@ def _independence(simulation: Simulation, others: panels.Excerpt | None, rows: D
     if not tests:
         reason = f"The {subject.errors.kind} errors allow for any correlation within their clusters."
         return Finding(test, "undefined", reason if subject.errors.clusters else "No column puts the rows in groups.")
-    flagged = [
-        each for each in tests if weigh("groups", each.p * len(tests), each.variance_ratio, 1.25, _HARMFUL) != "ok"
-    ]
-    worst = (
-        max(flagged, key=lambda each: (each.slot > 0, each.variance_ratio))
-        if flagged
-        else min(tests, key=lambda each: each.p)
-    )
+    level = LEVELS["groups"] / len(tests)
+    flagged = [each for each in tests if each.p < level and each.variance_ratio >= 1.25]
+    clearest = min(tests, key=lambda each: each.p)
+    worst = max(flagged, key=lambda each: (each.slot > 0, each.variance_ratio), default=clearest)
     p = min(worst.p * len(tests), 1.0)
     details = {"groups": worst.name, "p_groups": p, "variance_ratio": worst.variance_ratio}
     if not flagged:
@@ -268,7 +217,7 @@ def _serial_correlation(simulation: Simulation) -> Finding:
     block = simulation.block
     if subject.options.visits:
         return Finding(test, "undefined", "Unstructured errors allow for any correlation between visits.")
-    if not (simulation.is_series or (simulation.units and "order" in block.keys)):
+    if not (subject.is_series or (simulation.units and "order" in block.keys)):
         return Finding(test, "undefined", f"If the rows have an order in time, name it with {option('order')}.")
     units = next(iter(simulation.units.values()), np.zeros(block.size))
     times = block.keys.get("order", block.rows)
@@ -276,22 +225,14 @@ def _serial_correlation(simulation: Simulation) -> Finding:
     scaled, units, times = simulation.scaled[order], units[order], times[order]
     if ((np.diff(times) == 0) & (np.diff(units) == 0)).any() or not (np.diff(units) == 0).any():
         return Finding(test, "undefined", "The rows do not follow one another in time, one in each period.")
-    lags = range(1, max(min(block.size // 6, 12), 1) + 1 if simulation.is_series else 2)
+    lags = range(1, max(min(block.size // 6, 12), 1) + 1 if subject.is_series else 2)
     products = [(units[lag:] == units[:-lag]) @ (scaled[lag:] * scaled[:-lag]) for lag in lags]
     correlations = np.array(products) / (scaled**2).sum(axis=0)
-    z = z_scores(correlations)
-    best = int(np.abs(z).argmax())
+    best, _, p = furthest(correlations)
     excess = float(correlations[best, 0] - correlations[best, 1:].mean())
-    p = min(float(t_two_sided(z[best], DRAWS - 1)) * len(lags), 1.0)
-    verdict = weigh("time", p, abs(excess), 0.1, 0.3 if simulation.is_series else np.inf)
-    found = Finding(
-        test,
-        "ok",
-        all_clear("more correlation over time", p, abs(excess) < 0.1),
-        excess,
-        p,
-        {"autocorrelation": excess},
-    )
+    verdict = weigh("time", p, abs(excess), 0.1, 0.3 if subject.is_series else np.inf)
+    clear = all_clear("more correlation over time", p, abs(excess) < 0.1)
+    found = Finding(test, "ok", clear, excess, p, {"autocorrelation": excess})
     if verdict == "ok":
         return found
     apart = f"{lags[best]} periods apart" if best else "next to each other in time"
@@ -303,7 +244,7 @@ def _serial_correlation(simulation: Simulation) -> Finding:
     remedy = robust_errors(simulation)
     if best > 1:  # seasons, which the automatic choice of lags would miss
         can_lag = subject.takes_lags and ("day" in block.keys or bool((np.diff(times) == 1).all()))
-        remedy = by_least_squares(simulation, seasonal_remedy(subject, lags[best], can_lag))
+        remedy = by_least_squares(subject, seasonal_remedy(subject, lags[best], can_lag))
     return replace(found, verdict=verdict, summary=summary, remedy=remedy)
 
 
@@ -330,27 +271,19 @@ def _constant_variance(simulation: Simulation) -> Finding:
     ranks = standardised(rankdata(np.array(list(variables.values()), np.float32)[:, used], axis=1))
     sizes = np.abs(simulation.scaled[used])
     correlations = ranks @ standardised(sizes.T).T / len(sizes)
-    z = z_scores(correlations)
-    best = int(np.abs(z).argmax())
-    p = min(float(t_two_sided(z[best], DRAWS - 1)) * len(z), 1.0)
+    best, z, p = furthest(correlations)
     variation = abs(correlations[best, 0]) * sizes[:, 0].std() / sizes[:, 0].mean()
     verdict = weigh("variance", 2 * p, variation, 0.1, 0.25)  # half the level, since the effects have checks too
-    found = Finding(test, "ok", all_clear("unequal variance", p, variation < 0.1), float(z[best]), p)
+    found = Finding(test, "ok", all_clear("unequal variance", p, variation < 0.1), z, p)
     if verdict == "ok":
         return found
     pattern, slot = list(variables)[best]
-    summary = f"The residuals' spread {pattern}"
-    if subject.errors.robust:
-        return replace(
-            found, summary=f"{summary}. The {subject.errors.kind} errors allow for that; prediction intervals do not."
-        )
     remedy = robust_errors(simulation)
     if slot and not (subject.design.groupings or subject.options.variance_by):
-        term = _term_at(subject, slot)
+        term, _ = subject.term_at(slot)
         if len(term.reads) == 1 and (term.has_category or len(np.unique(variables[pattern, slot])) == 2):
             remedy = subject.advise("Use {}.", variance_by=min(term.reads))
-    summary += ", so the standard errors and prediction intervals are off."
-    return replace(found, verdict=verdict, summary=summary, remedy=remedy)
+    return constant_variance.unless_robust(subject, found, verdict, f"The residuals' spread {pattern}", remedy)
 
 
 def _outliers(simulation: Simulation, unequal: bool) -> Finding:
@@ -367,55 +300,37 @@ def _outliers(simulation: Simulation, unequal: bool) -> Finding:
     harm = np.maximum(moves, ((1 - shares[worst]) ** -0.5 - 1) / 0.2)
     verdicts = [weigh("outliers", *each, small=1, large=2) for each in zip(p, harm)]
     numbers = sorted({int(row) + 1 for row in simulation.block.rows[worst[p < LEVELS["outliers"]]]})
-    details = {"rows": numbers, "outliers": numbers}
+    found = Finding(test, "ok", "", details={"rows": numbers, "outliers": numbers})
     if not numbers:
         among = f" Only {len(shares):,} rows were searched." if len(shares) < subject.n else ""
-        return Finding(
-            test, "ok", f"No single row with an unlikely response moves the fit much.{among}", details=details
-        )
-    far = f"The response is far from the fit in {'rows' if numbers[1:] else 'row'} {listed(numbers)}"
+        return replace(found, summary=f"No single row with an unlikely response moves the fit much.{among}")
+    far = influence.far_from_fit(numbers)
     if unequal:
-        return Finding(test, "ok", f"{far}, as can happen where the variance is large.", details=details)
+        return replace(found, summary=f"{far}, as can happen where the variance is large.")
     if set(verdicts) == {"ok"}:
-        return Finding(test, "ok", f"{far}, but that moves the estimates little.", details=details)
-    words = f"Check the values, and compare a fit without {'them' if numbers[1:] else 'it'}"
-    remedy = Remedy(f"{words}.")
-    if all(map(is_named, subject.options.conditions)):
-        conditions = [f"({subject.options.subset})"] if subject.options.subset else []
-        remedy = subject.advise(words + ": {}.", subset=" & ".join([*conditions, f"row() not in {numbers}"]))
+        return replace(found, summary=f"{far}, but that moves the estimates little.")
     verdict: Verdict = "fail" if "fail" in verdicts else "caution"
-    return Finding(
-        test, verdict, f"{far}, which moves the estimates or widens their intervals.", details=details, remedy=remedy
-    )
+    remedy = influence.advise_leaving_out(subject, numbers)
+    return concluded(found, verdict, f"{far}, which moves the estimates or widens their intervals.", remedy)
 
 
 def _normality(simulation: Simulation, unequal: bool) -> Finding:
     """The residuals of a pair are one piece of evidence, so only half the test's logarithm counts."""
-    from scipy.stats import shapiro
-
     subject = simulation.subject
     scaled = standardised(simulation.scaled[np.isfinite(simulation.spread), 0])
-    statistic, p = map(float, shapiro(scaled[:5_000]))
+    statistic, p = normality.shapiro_wilk(scaled)
     skew, excess = float(skewness(scaled)), float(np.mean(scaled**4) - 3)
-    low, lower, upper, high = np.quantile(scaled, [0.025, 0.25, 0.75, 0.975])
-    harm = max(abs(low + 1.96) / 0.5, abs(high - 1.96) / 0.5, (1 - (upper - lower) / 1.349) * 3)
+    harm = normality.harm_to_intervals(scaled)
     details = {"skewness": skew, "excess_kurtosis": excess}
-    found = Finding("Shapiro-Wilk", "ok", all_clear("non-normal residuals", p, harm < 1), statistic, p, details)
+    found = Finding(normality.TEST, "ok", all_clear("non-normal residuals", p, harm < 1), statistic, p, details)
     if weigh("normality", p**0.5, harm, 1, np.inf) == "ok":
         return found
     if unequal:
-        return replace(
-            found,
-            verdict="undefined",
-            summary="Unequal variance distorts the residuals' shape, so it cannot be judged.",
-        )
-    is_skewed = skew**2 > abs(excess) / 3
-    shape = f"are skewed ({skew:.2f})" if is_skewed else f"have {'heavy' if excess > 0 else 'light'} tails"
-    remedy = Remedy("Look in the residual plots for outliers, or for a category that the model lacks.")
+        return concluded(found, "undefined", normality.DISTORTED)
+    is_skewed, shape = normality.shape_of(skew, excess)
+    remedy = normality.LOOK_AT_PLOTS
     formula = subject.design.formula
     can_be_logged = isinstance(formula.response, Name) and subject.solution.profile.limits[0, -1] > 0
     if is_skewed and skew > 0 and can_be_logged and not (formula.offsets or subject.design.from_arrays):
         remedy = subject.advise("Try {}.", rewritten(formula, formula.terms, response=f"log({formula.response})"))
-    return replace(
-        found, verdict="caution", summary=f"The residuals {shape}, so prediction intervals are off.", remedy=remedy
-    )
+    return concluded(found, "caution", f"The residuals {shape}, so prediction intervals are off.", remedy)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,13 @@ from ...dataset.opening import NewData
 from ...dataset.options import ColumnOption, row_options
 from ...dataset.sample import Sample
 from ...inference.abilities import Ability
+from ...inference.cluster_leverage import MappedRows
 from ...inference.goodness import NAN
 from ...model.assembly import covariance_of, fit_model
 from ...model.finding import Finding, Remedy
 from ...model.fitted import FittedModel
 from ...model.rows import training_rows
-from ...numerics.block import Block, merge
+from ...numerics.block import Block
 from ...numerics.types import Array
 from . import (
     collinearity,
@@ -37,7 +37,6 @@ from . import (
     normality,
     panels,
 )
-from .influence import measures
 from .subject import WIDE, RowSample, Subject, overruled
 
 _NARROW = 250  # columns; beyond them, the arithmetic on a block outweighs its set-up
@@ -149,7 +148,7 @@ class Checks(Result):
         return record | {"notes": self.notes}
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Influence(Result):
     """How much each row moves the fit, from `Fit.influence`. NaN is for a row that was dropped or has leverage 1.
 
@@ -192,13 +191,24 @@ def check(model: FittedModel, data: NewData | None, order: ColumnOption) -> Chec
         rows = rows.with_keys(rows.options.clusters, keys.order, arrays)
     if examined.distribution:
         return _check_generalised(model, examined, rows, notes)
-    if examined.can(Ability.CORRELATED_CHECKS):
-        return _check_correlated(examined, rows, own)
     subject = _subject(model, examined, rows)
-    findings, causes = _examine(subject, _in_larger_blocks(rows))
-    leading = next((found for found in (*own.values(), *causes) if found.flagged), None)
-    advice = leading.advice if leading else _no_advice(subject)
-    return Checks(advice=advice, remedy=leading.remedy if leading else None, **findings, **own, notes=notes)
+    if examined.can(Ability.CORRELATED_CHECKS):
+        return _check_correlated(examined, replace(subject, inapplicable={}), rows, own)
+    found, causes = _examine(subject, _in_larger_blocks(rows))
+    return _concluded(found | own, [*own.values(), *causes], _no_advice(subject), notes)
+
+
+def _concluded(found: dict[str, Finding], causes: list[Finding], otherwise: str, notes: tuple[Note, ...]) -> Checks:
+    """The findings, under the advice of the first cause that is flagged, or else `otherwise`."""
+    for name, (_, details) in _ON_ROWS.items():
+        found[name] = replace(found[name], details=deepcopy(details) | found[name].details)
+    if leading := next((each for each in causes if each.flagged), None):
+        return Checks(advice=leading.advice, remedy=leading.remedy, **found, notes=notes)
+    return Checks(advice=otherwise, remedy=None, **found, notes=notes)
+
+
+def _untested(reasons: dict[str, str]) -> dict[str, Finding]:
+    return {name: Finding(_ON_ROWS[name][0], "undefined", reason) for name, reason in reasons.items()}
 
 
 def _no_advice(subject: Subject) -> str:
@@ -230,19 +240,16 @@ def _subject(given: FittedModel, model: FittedModel, rows: Dataset) -> Subject:
         new_order=rows.options.order if rows.options.order != model.options.order else None,
         takes_leverage=model.can(Ability.LEVERAGE) and not solution.state.why_no_leverage,
         takes_lags=not rows.source.distributed,
-        takes_link="penalty" not in model.estimator.arguments(),
+        arguments=tuple(model.estimator.arguments()),
     )
 
 
 def _check_generalised(given: FittedModel, model: FittedModel, rows: Dataset, notes: tuple[Note, ...]) -> Checks:
     """The checks of a fit that has a deviance. Separation comes before all else, and may leave no rows to examine."""
+    untimed = f"If the rows have an order in time, name it with {option('order')}."
     reasons = {
         "independence": "No column of the data marks groups of rows.",
-        "serial_correlation": (
-            "This is not tested with absorbed effects."
-            if model.design.formula.absorbed
-            else f"If the rows have an order in time, name it with {option('order')}."
-        ),
+        "serial_correlation": "This is not tested with absorbed effects." if model.design.formula.absorbed else untimed,
         **_inapplicable(model),
     }
     found: dict[str, Finding] = {}
@@ -256,35 +263,24 @@ def _check_generalised(given: FittedModel, model: FittedModel, rows: Dataset, no
         reasons |= dict.fromkeys(["independence", "serial_correlation"], reason)
         details = {"vif": {}, "condition_number": NAN}
         found["collinearity"] = Finding(collinearity.TEST, "undefined", reason, details=details)
-        causes.insert(0, found["separation"])
-    else:
-        found["collinearity"] = collinearity.judge(_subject(given, model, rows))
-    for name, (test, defaults) in _ON_ROWS.items():
-        own = found.get(name) or Finding(test, "undefined", reasons[name])
-        found[name] = replace(own, details=deepcopy(defaults) | own.details)
-    if leading := next((each for each in (*causes, found["collinearity"]) if each.flagged), None):
-        return Checks(advice=leading.advice, remedy=leading.remedy, **found, notes=notes)
-    advice = _no_advice(_subject(given, model, rows))
+        return _concluded(_untested(reasons) | found, [found["separation"]], "", notes)
+    subject = _subject(given, model, rows)
+    found["collinearity"] = collinearity.judge(subject)
+    advice = _no_advice(subject)
     if allowed := next((each for each in causes if each.details.get("allowed_for")), None):
         advice = f"These checks found nothing that harms the estimates or their errors. {allowed.summary}"
-    return Checks(advice=advice, remedy=None, **found, notes=notes)
+    return _concluded(_untested(reasons) | found, [*causes, found["collinearity"]], advice, notes)
 
 
-def _check_correlated(model: FittedModel, rows: Dataset, own: dict[str, Finding]) -> Checks:
+def _check_correlated(model: FittedModel, subject: Subject, rows: Dataset, own: dict[str, Finding]) -> Checks:
     """The checks of a mixed model, or of generalised least squares."""
-    arguments = model.estimator.arguments()
-    if "correlation" in arguments and model.options.order not in (None, rows.options.order):
+    if "correlation" in subject.arguments and model.options.order not in (None, rows.options.order):
         raise Unsupported(f"Another {option('order')}", model.estimator.title, "Leave it out: the fit has its own.")
-    subject = replace(_subject(model, model, rows), inapplicable={})
-    found, causes = correlated.examine(subject, rows, own, arguments)
-    untested = "This is for least squares." if "normality" in found else "It needs more rows, or fewer frequencies."
-    for name, (test, defaults) in _ON_ROWS.items():
-        finding = found.get(name) or Finding(test, "undefined", untested)
-        found[name] = replace(finding, details=deepcopy(defaults) | finding.details)
-    if leading := next((each for each in causes if each.flagged), None):
-        return Checks(advice=leading.advice, remedy=leading.remedy, **found, **own, notes=())
-    advice = _no_advice(subject) if found["zero_mean"].verdict != "undefined" else "The residuals were not checked."
-    return Checks(advice=advice, remedy=None, **found, **own, notes=())
+    found, causes = correlated.examine(subject, rows, own)
+    reason, advice = "This is for least squares.", _no_advice(subject)
+    if "normality" not in found:
+        reason, advice = "It needs more rows, or fewer frequencies.", "The residuals were not checked."
+    return _concluded(_untested(dict.fromkeys(_ON_ROWS, reason)) | found, causes, advice, notes=())
 
 
 def _examine(subject: Subject, rows: Dataset) -> tuple[dict[str, Finding], list[Finding]]:
@@ -294,13 +290,9 @@ def _examine(subject: Subject, rows: Dataset) -> tuple[dict[str, Finding], list[
         reasons |= dict.fromkeys(_OVER_TIME, reason)
     elif subject.options.panel:
         reasons |= dict.fromkeys(["independence", "spurious"], "This is for one series. See serial correlation.")
-    found = {name: Finding(_ON_ROWS[name][0], "undefined", reason) for name, reason in reasons.items()}
-    found["collinearity"] = collinearity.judge(subject)
-    first: list[Finding] = []
-    if "normality" not in reasons:  # the residuals are those of a mean, so there is something to test
-        first = _examine_rows(subject, rows, found)
-    for name, (_, details) in _ON_ROWS.items():
-        found[name] = replace(found[name], details=deepcopy(details) | found[name].details)
+    found = _untested(reasons) | {"collinearity": collinearity.judge(subject)}
+    # Unless normality can be tested, the residuals are not those of a mean, and there is nothing to test.
+    first = [] if "normality" in reasons else _examine_rows(subject, rows, found)
     return found, [*first, *(found[name] for name in ("constant_variance", "influence", "normality", "collinearity"))]
 
 
@@ -392,7 +384,7 @@ def _sums(
             sums["serial_correlation"] = neighbours.summarise(subject, seen)
         return sums
 
-    sums = rows.reduce(lambda block: reduce(merge, map(summarise, _parts(block))))
+    sums = MappedRows(rows, _parts).reduce(summarise)
     if "serial_correlation" in wanted and not is_sorted:
         sums["serial_correlation"] = neighbours.summarise_sorted(subject, rows)
     return sums
@@ -417,16 +409,9 @@ def influence_of(model: FittedModel, data: NewData | None) -> Influence:
     factor = solution.factor
     assert factor
     rows = training_rows(model, data)
-    values = rows.by_row(lambda block: measures(factor, solution.residuals(block)))
-    return Influence(
-        leverage=values[0],
-        studentized=values[1],
-        cooks=values[2],
-        dffits=values[3],
-        dfbetas=values[4:][model.design.shown].T,
-        terms=model.terms,
-        notes=notes,
-    )
+    values = rows.by_row(lambda block: influence.measures(factor, solution.residuals(block)))
+    leverage, studentized, cooks, dffits = values[:4]
+    return Influence(leverage, studentized, cooks, dffits, values[4:][model.design.shown].T, model.terms, notes)
 
 
 def _inapplicable(model: FittedModel) -> dict[str, str]:
@@ -437,17 +422,16 @@ def _inapplicable(model: FittedModel) -> dict[str, str]:
     needs |= {"normality": Ability.NORMALITY_CHECK, "influence": Ability.INFLUENCE}
     refusals = {name: refusal for name, ability in needs.items() if (refusal := model.refusal(ability))}
     reasons = {name: refusal.remedy or str(refusal) for name, refusal in refusals.items()}
+    goodness = model.solution.goodness
+    exact = dict.fromkeys(_ON_ROWS, "The fit is exact, so there are no residuals to examine.")
     if model.distribution:
-        goodness = model.solution.goodness
         if not (goodness.df_resid > 0 and goodness.total_loss > 1e-20 * model.statistics["null_deviance"]):
-            return dict.fromkeys(_ON_ROWS, "The fit is exact, so there are no residuals to examine.")
+            return exact
         own = dict.fromkeys(["constant_variance", "normality", "spurious"], "These are for least squares.")
         return own | {name: reason for name, reason in reasons.items() if name == "influence"}
     if model.design.formula.absorbed:
         reasons.setdefault("independence", "Absorbed effects tie a level's residuals together, so this does not apply.")
-    if not model.solution.goodness.variance > 0:
-        return dict.fromkeys(_ON_ROWS, "The fit is exact, so there are no residuals to examine.")
-    return reasons
+    return reasons if goodness.variance > 0 else exact
 
 
 def _solved_directly(model: FittedModel, data: NewData | None) -> tuple[FittedModel, tuple[Note, ...]]:

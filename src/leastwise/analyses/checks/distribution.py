@@ -19,8 +19,8 @@ from ...numerics.block import Block, Rows
 from ...numerics.order_statistics import quantiles
 from ...numerics.types import Array
 from .constant_variance import Spread
-from .normality import SHAPIRO_ROWS
-from .subject import RowSample, Subject, skewness
+from .normality import SHAPIRO_ROWS, misfit, shapiro_wilk
+from .subject import Additive, RowSample, Subject, skewness, standardised
 
 DISPERSION = "Pearson's dispersion"
 ZEROS = "Zeros against their expected number"
@@ -30,7 +30,7 @@ _GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter:
+class Scatter(Additive):
     """Sums of the Pearson residuals' powers."""
 
     fourths: float
@@ -41,9 +41,6 @@ class Scatter:
         squares = (subject.directions @ seen.scores) ** 2
         room = seen.one_minus_leverage if subject.has_leverage else subject.goodness.df_resid / subject.n
         return Scatter(seen.block.total(seen.weighted**4), squares @ np.nan_to_num(seen.counts / room))
-
-    def merge(self, other: "Scatter") -> "Scatter":
-        return Scatter(self.fourths + other.fourths, self.sandwich + other.sandwich)
 
 
 def judge_dispersion(sample: RowSample, known: bool, scatter: Scatter, normal: Array) -> Finding:
@@ -145,17 +142,14 @@ def judge_calibration(subject: Subject, rows: Rows, inflation: float, remedy: Re
 
 def judge_quantiles(sample: RowSample, normal: Array) -> Finding:
     """Are the quantile residuals normal? Their spread is left to the check of dispersion."""
-    from scipy.stats import shapiro
-
     subject = sample.subject
     normal = normal[np.isfinite(normal)][:SHAPIRO_ROWS]
     if len(normal) < 8 or not np.ptp(normal) > 1e-9:
         return Finding(QUANTILES, "undefined", "There are too few different residuals to test.")
-    statistic, p = map(float, shapiro(normal))
-    skew = float(skewness(normal))
-    found = Finding(QUANTILES, "ok", "", statistic, p, {"skewness": skew})
-    low, lower, upper, high = np.quantile((normal - normal.mean()) / normal.std(), [0.025, 0.25, 0.75, 0.975])
-    harm = max(abs(low + 1.96) / 0.3, abs(high - 1.96) / 0.3, abs(1 - (upper - lower) / 1.349) * 3)
+    statistic, p = shapiro_wilk(normal)
+    found = Finding(QUANTILES, "ok", "", statistic, p, {"skewness": float(skewness(normal))})
+    off, narrower = misfit(standardised(normal))
+    harm = max(off / 0.3, abs(narrower) * 3)
     verdict = weigh("normality", p, harm, small=1, large=np.inf)
     if verdict == "ok":
         return concluded(found, verdict, all_clear("a wrong shape of distribution", p, harm < 1))

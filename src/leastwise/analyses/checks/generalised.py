@@ -179,7 +179,7 @@ def _link(
     is_best = all(test.share > 1.001 * rival.share for rival in rivals if rival.defined)
     other = fit.distribution.other_links[bool(powers.with_residuals[0, 0] > 0)]
     summary = "The response bends away from the link's curve."
-    if is_best and other and fit.takes_link:
+    if is_best and other and "penalty" not in fit.arguments:
         return concluded(found, verdict, summary, subject.advise("Use {}.", link=other)), True
     return concluded(found, verdict, summary, other_form), False
 
@@ -196,9 +196,8 @@ def _outliers(fit: Subject, sample: RowSample, extreme: Residuals) -> tuple[Outl
     if distribution.is_binary:  # how many outcomes as unlikely as each are expected in all rows
         chances, own = (np.minimum(block.keys[MEANS], 1 - block.keys[MEANS]) for block in (sample.block, extreme.block))
         p = np.maximum((chances <= own[:, None]) @ (chances * sample.stands_for), own)
-        p[extreme.deviance**2 < 2 * np.log(2) * extreme.block.keys.get(PRIOR_WEIGHTS, 1.0)] = (
-            1.0  # the likelier outcome
-        )
+        is_likelier = extreme.deviance**2 < 2 * np.log(2) * extreme.block.keys.get(PRIOR_WEIGHTS, 1.0)
+        p[is_likelier] = 1.0
         chosen = np.flatnonzero(p < 2 * LEVELS["outliers"])
     else:  # each is set against the dispersion of the rows that are less extreme, so that none hides another
         df = np.maximum(fit.goodness.df_resid - ranks, 1)

@@ -12,7 +12,7 @@ from ...core.front import option
 from ...dataset.options import is_named
 from ...formula.time_advice import in_differences
 from ...inference.tails import chi_square_upper, t_two_sided
-from ...model.finding import Finding, Remedy, all_clear, weigh
+from ...model.finding import Finding, Remedy, all_clear, concluded, weigh
 from .neighbours import Differences, LaggedResidual, Neighbours, Series, beta_tails, exact_tails
 from .subject import WIDE, RowSample, Subject, autocorrelation, overruled
 
@@ -35,45 +35,40 @@ def judge(sample: RowSample, sums: Neighbours) -> dict[str, Finding]:
     subject = sample.subject
     if isinstance(sums, LaggedResidual):
         return {"serial_correlation": _breusch_godfrey(subject, sums)}
-    findings = {
-        "independence": _durbin_watson(sample, sums),
-        "serial_correlation": _breusch_godfrey(subject, sums.lagged),
-        "spurious": _spurious(sample, sums),
-    }
-    exact, asymptotic = findings["independence"], findings["serial_correlation"]
-    if not subject.next_lag and asymptotic.verdict != "undefined":
-        summary = exact.summary if exact.details["correlated"] else asymptotic.summary
-        findings["serial_correlation"] = replace(
-            asymptotic, verdict=exact.verdict, summary=summary, remedy=exact.remedy
-        )
+    differences = sums.differences
+    exact = _durbin_watson(sample, sums, differences)
+    serial = _breusch_godfrey(subject, sums.lagged)
+    if not subject.next_lag and serial.verdict != "undefined":
+        serial = concluded(serial, exact.verdict, exact.summary if exact.correlated else serial.summary, exact.remedy)
     if seasonal := _seasonal(sample):
-        findings["independence"] = replace(exact, remedy=exact.remedy and seasonal.remedy)
-        findings["serial_correlation"] = overruled(findings["serial_correlation"], seasonal)
+        exact = replace(exact, remedy=exact.remedy and seasonal.remedy)
+        serial = overruled(serial, seasonal)
+    findings = {"independence": exact, "serial_correlation": serial, "spurious": _spurious(sample, differences)}
     assumed = {"assumes_row_order": not subject.in_time_order}
     return {name: replace(found, details=found.details | assumed) for name, found in findings.items()}
 
 
-def _durbin_watson(sample: RowSample, series: Series) -> Finding:
+def _durbin_watson(sample: RowSample, series: Series, differences: Differences) -> Finding:
     subject = sample.subject
-    differences = series.differences
     statistic = differences.residual_squares / subject.goodness.rss
     if series.basis:
-        tails = exact_tails(series.basis.values, statistic)
+        lower, upper = exact_tails(series.basis.values, statistic)
     else:
-        tails = beta_tails(statistic, subject.n, subject.rank, differences)
+        lower, upper = beta_tails(statistic, subject.n, subject.rank, differences)
+    two_sided = min(1.0, 2 * min(lower, upper))
     test = f"{DURBIN_WATSON} ({'exact' if series.basis else 'beta approximation'})"
-    found = Finding(test, "ok", "", statistic, tails.lower, {"p_two_sided": tails.two_sided, "correlated": False})
+    found = Finding(test, "ok", "", statistic, lower, {"p_two_sided": two_sided, "correlated": False})
     if subject.next_lag:
         summary = "Durbin-Watson is not valid when the terms hold a lag of the response. See serial correlation."
         return replace(found, verdict="undefined", summary=summary)
     expected = (2 * (subject.n - 1) - differences.qaq_trace) / subject.goodness.df_resid
     correlation = (expected - statistic) / expected
-    p = min(tails.lower / 0.8, tails.upper / 0.2)  # positive correlation does the harm, so it gets most of the level
+    p = min(lower / 0.8, upper / 0.2)  # positive correlation does the harm, so it gets most of the level
     squares = sample.seen.weighted**2 / subject.goodness.mse
     p **= 1 / max(np.mean(squares[1:] * squares[:-1]) / (np.mean(squares) ** 2 + 1e-300), 1)  # huge rows may adjoin
     verdict = weigh("time", p, abs(correlation), _SMALL, _LARGE)
     if verdict == "ok":
-        summary = all_clear("correlation between neighbouring rows", tails.two_sided, abs(correlation) < _SMALL)
+        summary = all_clear("correlation between neighbouring rows", two_sided, abs(correlation) < _SMALL)
         return replace(found, summary=summary)
     if _is_from_sorting(sample, correlation):
         summary = "The rows are sorted by the response, which makes neighbours alike."
@@ -107,10 +102,8 @@ def _seasonal(sample: RowSample) -> Finding | None:
     if verdict == "ok" or correlation < autocorrelation(residuals):
         return None
     summary = f"Rows that are {lag} periods apart have similar errors (correlation {correlation:.2f}), as seasons do."
-    remedy = seasonal_remedy(subject, lag, _can_lag(sample))
-    return Finding(
-        "", verdict, summary, details={"season": lag, "season_correlation": correlation, "p_season": p}, remedy=remedy
-    )
+    details = {"season": lag, "season_correlation": correlation, "p_season": p}
+    return Finding("", verdict, summary, details=details, remedy=seasonal_remedy(subject, lag, _can_lag(sample)))
 
 
 def seasonal_remedy(subject: Subject, lag: int, can_lag: bool) -> Remedy:
@@ -223,17 +216,17 @@ def critical_value(n: int, trending: int) -> float:
     return min((45 + 12 * trending) / n, _PERSISTENT)
 
 
-def _spurious(sample: RowSample, series: Series) -> Finding:
+def _spurious(sample: RowSample, differences: Differences) -> Finding:
     """Regress one random walk on others, and the Durbin-Watson statistic falls as 1/n (Phillips, 1986).
 
     A real relation leaves residuals that return to zero, and a statistic that does not shrink. So the statistic tests
     for a unit root in the residuals (Sargan and Bhargava, 1983), and the fit fails unless that is rejected.
     """
     subject = sample.subject
-    statistic = series.differences.residual_squares / subject.goodness.rss
+    statistic = differences.residual_squares / subject.goodness.rss
     if subject.rank > WIDE and statistic < _PERSISTENT:
         return Finding(SARGAN_BHARGAVA, "undefined", f"This check is limited to {WIDE:,} columns.")
-    trending = _trending(subject, series.differences) if subject.rank <= WIDE else 0
+    trending = _trending(subject, differences) if subject.rank <= WIDE else 0
     critical = critical_value(subject.n, trending)
     summary = "The residuals keep returning to zero, which those of unrelated trending series do not."
     found = Finding(SARGAN_BHARGAVA, "ok", summary, statistic, details={"critical": critical})

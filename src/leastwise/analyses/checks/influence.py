@@ -140,7 +140,7 @@ def judge(subject: Subject, extremes: Extremes, outliers: Outliers | None, unequ
     if not outliers:
         return Finding(TEST, "ok", summary, details=details)
     details["rows"] = list(dict.fromkeys(influential + outlying + full))
-    far = f"The response is far from the fit in {_rows(outlying)}"
+    far = far_from_fit(outlying)
     if unequal and largest > _DOMINANT and not subject.errors.robust:
         return Finding(TEST, "caution", f"{far}, and the fit leans on {_rows(influential)}.", details=details)
     if unequal:
@@ -155,6 +155,10 @@ def judge(subject: Subject, extremes: Extremes, outliers: Outliers | None, unequ
     return Finding(TEST, verdict, f"{far}, which {harm}.", details=details, remedy=_remedy(subject, outliers, verdict))
 
 
+def far_from_fit(numbers: list[int]) -> str:
+    return f"The response is far from the fit in {_rows(numbers)}"
+
+
 def _rows(numbers: list[int]) -> str:
     return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"
 
@@ -164,10 +168,13 @@ def _remedy(subject: Subject, outliers: Outliers, verdict: Verdict) -> Remedy:
     are_many = len(outliers.rows) >= (_MOST_NAMED if verdict == "fail" else 4)
     if are_many and subject.takes_loss and outliers.most_leverage < 0.5:
         return subject.advise_loss("To let outliers count for less, use {}.", "huber")
-    words = f"Check the values, and compare a fit without {'them' if len(outliers.rows) > 1 else 'it'}"
+    return advise_leaving_out(subject, sorted((outliers.rows + 1).tolist()))
+
+
+def advise_leaving_out(subject: Subject, numbers: list[int]) -> Remedy:
+    words = f"Check the values, and compare a fit without {'them' if numbers[1:] else 'it'}"
     if not all(map(is_named, subject.options.conditions)):
         return Remedy(f"{words}.")
     conditions = [f"({subject.options.subset})"] if subject.options.subset else []
-    numbers = sorted((outliers.rows + 1).tolist())
     conditions.append(f"row() not in {numbers}" if numbers[1:] else f"row() != {numbers[0]}")
     return subject.advise(words + ": {}.", subset=" & ".join(conditions))

@@ -15,37 +15,48 @@ from ...formula.terms import rewritten
 from ...inference.goodness import NAN, Goodness
 from ...inference.residuals import Residuals
 from ...inference.tails import chi_square_upper, f_upper
-from ...model.finding import LEVELS, Finding, Remedy, all_clear, weigh
+from ...model.finding import LEVELS, Finding, Remedy, all_clear, concluded, weigh
 from ...numerics.block import Block, Rows
 from ...numerics.kernels.tiles import Powers, is_tall
 from ...numerics.rank import column_span, regress
 from ...numerics.types import Array
 from .constant_variance import Spread
 from .influence import Outliers
-from .subject import WIDE, RowSample, Subject, autocorrelation, columns_at, skewness
+from .subject import WIDE, Additive, RowSample, Subject, autocorrelation, codes_of, columns_at, skewness
 
 TEST = "RESET (fitted^2, fitted^3)"
 INTERCEPT_TEST = "t test of an added intercept"
 SMALL = 0.005  # shares of the residual sum of squares
 LARGE = 0.02
+HAS_INTERCEPT = Finding("by construction", "ok", "With an intercept, the residuals average zero by construction.", 0.0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class AddedTest:
     """The F test of adding some variables to the model."""
 
-    f: float
     df: int
-    p: float
-    share: float  # of the residual sum of squares that the variables explain
+    f: float = NAN
+    p: float = NAN
+    share: float = NAN  # of the residual sum of squares that the variables explain
+
+    @staticmethod
+    def of(gram: Array, with_model: Array, with_residuals: Array, rss: float, df_resid: float) -> "AddedTest":
+        """The test from the variables' cross-products. Those that add nothing to the span are passed over."""
+        added = regress(gram - with_model @ with_model.T, with_residuals, gram.diagonal())
+        df_resid -= added.rank
+        if not added.rank or df_resid <= 0:
+            return AddedTest(added.rank)
+        f = (added.explained / added.rank) / (max(rss - added.explained, 1e-15 * rss) / df_resid)
+        return AddedTest(added.rank, f, f_upper(f, added.rank, df_resid), min(added.explained / rss, 1.0))
 
     @property
     def defined(self) -> bool:
-        return not np.isnan(self.p)
+        return not math.isnan(self.p)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Candidates:
+class Candidates(Additive):
     """Sets of variables that might be added, by their weighted cross-products. The first axis runs over the sets."""
 
     with_model: Array
@@ -63,25 +74,11 @@ class Candidates:
             with_themselves=np.vecdot(weighted[:, :, None], variables[:, None]),
         )
 
-    def merge(self, other: "Candidates") -> "Candidates":
-        return Candidates(
-            with_model=self.with_model + other.with_model,
-            with_residuals=self.with_residuals + other.with_residuals,
-            with_themselves=self.with_themselves + other.with_themselves,
-        )
-
     def test(self, goodness: Goodness, which: int, first: int | None = None) -> AddedTest:
-        """Test one set, or its `first` few variables. Those that add nothing to the span are passed over."""
-        with_model = self.with_model[which, :first]
-        gram = self.with_themselves[which, :first, :first]
-        added = regress(gram - with_model @ with_model.T, self.with_residuals[which, :first], gram.diagonal())
-        df_resid = goodness.df_resid - added.rank
-        if not added.rank or df_resid <= 0:
-            return AddedTest(f=NAN, df=added.rank, p=NAN, share=NAN)
-        rss = max(goodness.rss - added.explained, 1e-15 * goodness.rss)
-        f = (added.explained / added.rank) / (rss / df_resid)
-        share = min(added.explained / goodness.rss, 1.0)
-        return AddedTest(f=f, df=added.rank, p=f_upper(f, added.rank, df_resid), share=share)
+        """Test one set, or its `first` few variables."""
+        some = (which, slice(first))
+        gram = self.with_themselves[some][:, :first]
+        return AddedTest.of(gram, self.with_model[some], self.with_residuals[some], goodness.rss, goodness.df_resid)
 
 
 def summarise(alternatives: "Alternatives", block: Block, seen: Residuals) -> Candidates:
@@ -166,11 +163,11 @@ def _additions(subject: Subject) -> list[Addition]:
     least, negated_most = subject.solution.profile.limits
     for term, slots in strongest:
         if isinstance(written[term], Name) and 0 < 10 * least[slots[0] - 1] < -negated_most[slots[0] - 1]:
-            additions.append(Addition(summary=_bends(term.name), text=f"log({written[term]})", first=slots))
+            additions.append(Addition(summary=bends(term.name), text=f"log({written[term]})", first=slots))
     return additions
 
 
-def _bends(name: str) -> str:
+def bends(name: str) -> str:
     return f"The response bends with {name}."
 
 
@@ -235,7 +232,7 @@ def judge(
         summary, remedy = "The response follows the terms better in proportion than in its own units.", logarithm
     elif best > len(curves):
         addition = alternatives.additions[best - len(curves) - 1]
-        summary, remedy = addition.summary, _add_term(subject, addition.text)
+        summary, remedy = addition.summary, subject.advise_term(addition.text)
     elif best:
         summary, remedy = _add_curve(subject, best - 1, tests[best], powers.test(subject.goodness, best, first=1))
     else:
@@ -245,9 +242,7 @@ def judge(
     clearest = min(suspects, key=p.__getitem__)
     share = max(tests[which].share for which in suspects)
     verdict = weigh("linearity", p[clearest], share, small, large)
-    return replace(
-        found, verdict=verdict, summary=summary, remedy=remedy, details=details | {"share": share}
-    ), logarithm
+    return Finding(TEST, verdict, summary, reset.f, reset.p, details | {"share": share}, remedy), logarithm
 
 
 def added_tests(sample: RowSample, powers: Candidates, variables: list[Array]) -> list[AddedTest]:
@@ -272,14 +267,9 @@ def _sample_test(sample: RowSample, variables: Array) -> AddedTest:
     weighted = variables if sample.block.weights is None else variables * np.sqrt(sample.block.weights)
     residuals = sample.residuals
     size = sample.block.size
-    df_model = len(sample.basis) + sample.subject.absorbed * size / sample.subject.n
-    goodness = replace(sample.subject.goodness, n=size, df_model=df_model, rss=float(residuals @ residuals) + 1e-300)
-    candidates = Candidates(
-        with_model=(weighted @ sample.basis.T)[None],
-        with_residuals=(weighted @ residuals)[None],
-        with_themselves=(weighted @ weighted.T)[None],
-    )
-    return candidates.test(goodness, 0)
+    df_resid = size - (len(sample.basis) + sample.subject.absorbed * size / sample.subject.n)
+    rss = float(residuals @ residuals) + 1e-300
+    return AddedTest.of(weighted @ weighted.T, weighted @ sample.basis.T, weighted @ residuals, rss, df_resid)
 
 
 def robust_p(sample: RowSample, variables: Array, groups: Finding | None) -> float:
@@ -315,7 +305,7 @@ def robust_p(sample: RowSample, variables: Array, groups: Finding | None) -> flo
         in_model = freedom + (added**2).sum(axis=0) - subject.absorbed / subject.n
         units.append((np.arange(sample.block.size), residuals / np.maximum(in_model, 0.1)))
     for keys, errors in units:  # each cluster or row is left out, roughly, and those that carry the test set its df
-        codes = np.unique(keys, return_inverse=True)[1]
+        codes = codes_of(keys)
         shares = np.bincount(codes, (added**2).sum(axis=0))
         totals = np.array([np.bincount(codes, each * errors) for each in added]) / np.maximum(1 - shares, 0.01)
         meats.append((totals @ totals.T, min(df, len(added) ** 2 / float(shares @ shares))))
@@ -342,16 +332,10 @@ def _logarithm(sample: RowSample, logged: Array, rival_share: float) -> Remedy |
     return subject.advise("Fit {}.", rewritten(formula, formula.terms, response=f"log({formula.response})"))
 
 
-def _add_term(subject: Subject, text: str) -> Remedy:
-    if subject.design.from_arrays:
-        return Remedy(f"Add {text.replace(':', ' * ')} as a column.")
-    return subject.advise("Fit {}.", subject.formula_with(text))
-
-
 def _add_curve(subject: Subject, which: int, two_powers: AddedTest, one_power: AddedTest) -> tuple[str, Remedy]:
     design = subject.design
     name, slots = list(design.curves.values())[which]
-    summary = _bends(name)
+    summary = bends(name)
     rest = (two_powers.share - one_power.share) / (1 - two_powers.share + 1e-15)
     needs_two = not one_power.defined or (rest * subject.gain > SMALL and rest * subject.goodness.df_resid > 6)
     degree = len(slots) + 1 + needs_two
@@ -362,7 +346,7 @@ def _add_curve(subject: Subject, which: int, two_powers: AddedTest, one_power: A
     terms = [term for term in design.formula.terms if term[1:] or term[0] not in own[1:]]
     if any(set(own).intersection(term) for term in terms if term[1:]):  # interactions keep the plain variable
         powers = " + ".join(f"I({name}^{power})" for power in range(len(slots) + 1, degree + 1))
-        return summary, _add_term(subject, powers)
+        return summary, subject.advise_term(powers)
     return summary, subject.advise("Fit {}.", rewritten(design.formula, terms, replacements={own[0]: curve}))
 
 
@@ -372,22 +356,24 @@ def summarise_intercept(subject: Subject, seen: Residuals) -> Candidates | None:
 
 def judge_intercept(sample: RowSample, intercept: Candidates | None, groups: Finding | None) -> Finding:
     """Do the residuals average zero? Only a model that spans no constant can fail."""
-    subject = sample.subject
     if intercept is None:
-        return Finding("by construction", "ok", "With an intercept, the residuals average zero by construction.", 0.0)
-    added = intercept.test(subject.goodness, 0)
+        return HAS_INTERCEPT
+    added = intercept.test(sample.subject.goodness, 0)
     if not added.defined:
         return Finding(INTERCEPT_TEST, "undefined", "An intercept cannot be added to these rows and columns.")
     t = math.copysign(math.sqrt(added.f), intercept.with_residuals[0, 0])
     p = max(added.p, robust_p(sample, np.ones((1, sample.block.size)), groups))
-    verdict = weigh("zero_mean", p, added.share, small=0.001, large=0.01)
+    return weigh_intercept(sample.subject, Finding(INTERCEPT_TEST, "ok", "", t, added.p), p, added.share)
+
+
+def weigh_intercept(subject: Subject, test: Finding, p: float, share: float) -> Finding:
+    """The outcome of the test of an added intercept, by its robust p-value and the share that it explains."""
+    verdict = weigh("zero_mean", p, share, small=0.001, large=0.01)
     if verdict == "ok":
-        summary = all_clear("a missing intercept", added.p, added.share < 0.001)
-        return Finding(INTERCEPT_TEST, verdict, summary, t, added.p)
+        return concluded(test, verdict, all_clear("a missing intercept", test.p, share < 0.001))
     formula = subject.design.formula
     if subject.design.from_arrays:
         remedy = subject.advise("Add one: {}.", intercept=True)
     else:
         remedy = subject.advise("Add one: fit {}.", rewritten(replace(formula, intercept=True), formula.terms))
-    summary = "The residuals do not average zero, since the model has no intercept."
-    return Finding(INTERCEPT_TEST, verdict, summary, t, added.p, remedy=remedy)
+    return concluded(test, verdict, "The residuals do not average zero, since the model has no intercept.", remedy)

@@ -4,27 +4,26 @@ That statistic is e'Ae/e'e, where A is the second-difference matrix. Under norma
 forms, whose weights are the eigenvalues of A on the space of residuals. Q is an orthonormal basis of the model.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
 
-from ...core.lazy import lazy
 from ...inference.residuals import Residuals
 from ...inference.series import PanelSeries
-from ...numerics.block import Block, Rows, merge, scramble
+from ...numerics.block import Block, Rows, scramble
 from ...numerics.kernels.gram import gram_of_columns
 from ...numerics.spool import in_order
 from ...numerics.summaries import RowValues, Windows
 from ...numerics.types import Array
-from .subject import WIDE, Subject
+from .subject import WIDE, Additive, Subject
 
 EXACT_ROWS = 2_000
 _PROBES = 64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Differences:
+class Differences(Additive):
     """Sums of the changes from each row to the next, in the residuals and in the model's basis."""
 
     residual_squares: float
@@ -33,9 +32,9 @@ class Differences:
     qaaq_trace: float
 
     @staticmethod
-    def of(rank: int, lines: Array) -> "Differences":
+    def of(rank: int, columns: Array) -> "Differences":
         """Sum over every run of three rows."""
-        steps = np.diff(lines[: rank + 1])
+        steps = np.diff(columns[: rank + 1])
         earlier = steps[:rank, :-1]
         later = steps[:rank, 1:]
         if rank > WIDE:
@@ -53,9 +52,6 @@ class Differences:
             qaaq_trace=float(trace + later_squares - 2 * np.vecdot(earlier, later).sum()),
         )
 
-    def merge(self, other: "Differences") -> "Differences":
-        return Differences(**{f.name: merge(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)})
-
 
 def _probes(rank: int) -> Array:
     """Fixed random signs. A matrix times them keeps its sum of squares to a fraction of a percent (Hutchinson)."""
@@ -64,7 +60,7 @@ def _probes(rank: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LaggedResidual:
+class LaggedResidual(Additive):
     """The products of the residual of the period before, which is taken as 0 where there is none."""
 
     with_basis: Array
@@ -89,15 +85,12 @@ class LaggedResidual:
         )
 
     @staticmethod
-    def along(rank: int, lines: Array) -> "LaggedResidual":
-        return LaggedResidual.of(rank, lines[:, :-1], lines[:, 1:])
-
-    def merge(self, other: "LaggedResidual") -> "LaggedResidual":
-        return LaggedResidual(**{f.name: merge(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)})
+    def along(rank: int, columns: Array) -> "LaggedResidual":
+        return LaggedResidual.of(rank, columns[:, :-1], columns[:, 1:])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Series:
+class Series(Additive):
     """The sums over a run of rows of one series."""
 
     triples: Windows[Differences]
@@ -105,22 +98,15 @@ class Series:
     basis: RowValues | None  # the model's, if the rows are few
 
     @staticmethod
-    def of(subject: Subject, lines: Array) -> "Series":
+    def of(subject: Subject, columns: Array) -> "Series":
         rank = subject.rank
         return Series(
-            triples=Windows.of(lines, 2, partial(Differences.of, rank)),
-            pairs=Windows.of(lines, 1, partial(LaggedResidual.along, rank)),
-            basis=RowValues.of(np.arange(lines.shape[1]), lines[:rank]) if subject.n <= EXACT_ROWS else None,
+            triples=Windows.of(columns, 2, partial(Differences.of, rank)),
+            pairs=Windows.of(columns, 1, partial(LaggedResidual.along, rank)),
+            basis=RowValues.of(np.arange(columns.shape[1]), columns[:rank]) if subject.n <= EXACT_ROWS else None,
         )
 
-    def merge(self, other: "Series") -> "Series":
-        return Series(
-            triples=self.triples.merge(other.triples),
-            pairs=self.pairs.merge(other.pairs),
-            basis=merge(self.basis, other.basis),
-        )
-
-    @lazy
+    @property
     def differences(self) -> Differences:
         """The totals with each end repeated, as the matrix A has it."""
         return self.triples.padded(self.triples.head[:, :1], self.triples.tail[:, -1:])
@@ -142,53 +128,43 @@ def why_no_neighbours(subject: Subject) -> str | None:
 
 def summarise(subject: Subject, seen: Residuals) -> Series:
     """Sum over rows that are in order as they come. Others are left to `summarise_sorted`."""
-    return Series.of(subject, _lines_of(subject, seen))
+    return Series.of(subject, _columns_of(subject, seen))
 
 
 def summarise_sorted(subject: Subject, rows: Rows) -> Neighbours:
     width = subject.rank + 1 + len(subject.errors.clusters or ())
 
-    def lines(block: Block) -> Array:
-        return _lines_of(subject, subject.solution.residuals(block))
+    def columns(block: Block) -> Array:
+        return _columns_of(subject, subject.solution.residuals(block))
 
     if not subject.options.panel:
-        return reduce(Series.merge, (Series.of(subject, run) for _, run in in_order(rows, subject.n, width, lines)))
+        return reduce(Series.merge, (Series.of(subject, run) for _, run in in_order(rows, subject.n, width, columns)))
     sums = []
-    for units in PanelSeries.of(rows, subject.options.order).units(subject.n, width, lines):
+    for units in PanelSeries.of(rows, subject.options.order).units(subject.n, width, columns):
         earlier = np.flatnonzero(units.distances(1) == 1)
         sums.append(LaggedResidual.of(subject.rank, units.values[earlier].T, units.values[earlier + 1].T))
     return reduce(LaggedResidual.merge, sums)
 
 
-def _lines_of(subject: Subject, seen: Residuals) -> Array:
+def _columns_of(subject: Subject, seen: Residuals) -> Array:
     """The weighted whitened rows, the weighted residuals, and a number for each cluster that a row is in."""
     ways = range(len(subject.errors.clusters or ()))
     clusters = [scramble(seen.block.keys[f"cluster {way}"]) >> np.uint64(11) for way in ways]
-    lines = np.vstack([seen.whitened, seen.raw, *clusters])
+    columns = np.vstack([seen.whitened, seen.raw, *clusters])
     if seen.block.weights is not None:
-        lines[: subject.rank + 1] *= np.sqrt(seen.weights)
-    return lines
+        columns[: subject.rank + 1] *= np.sqrt(seen.weights)
+    return columns
 
 
-@dataclass(frozen=True)
-class Tails:
-    lower: float  # the chance of a lower statistic
-    upper: float
-
-    @property
-    def two_sided(self) -> float:
-        return min(1.0, 2 * min(self.lower, self.upper))
-
-
-def exact_tails(basis: Array, statistic: float) -> Tails:
-    """`basis` is the transpose of Q."""
+def exact_tails(basis: Array, statistic: float) -> tuple[float, float]:
+    """The chances of a lower statistic and of a higher one. `basis` is the transpose of Q."""
     residual_basis = np.linalg.qr(basis.T, mode="complete").Q[:, len(basis) :]
     differences = np.diff(residual_basis, axis=0)
     weights = np.linalg.eigvalsh(differences.T @ differences) - statistic
-    return Tails(chance_below_zero(weights), chance_below_zero(-weights))
+    return chance_below_zero(weights), chance_below_zero(-weights)
 
 
-def beta_tails(statistic: float, n: int, rank: int, differences: Differences) -> Tails:
+def beta_tails(statistic: float, n: int, rank: int, differences: Differences) -> tuple[float, float]:
     """Durbin and Watson's approximation: a beta distribution on (0, 4) with the exact mean and variance."""
     from scipy.special import betainc
 
@@ -200,7 +176,7 @@ def beta_tails(statistic: float, n: int, rank: int, differences: Differences) ->
     concentration = mean * (4 - mean) / variance - 1
     a = concentration * mean / 4
     b = concentration * (1 - mean / 4)
-    return Tails(float(betainc(a, b, statistic / 4)), float(betainc(b, a, 1 - statistic / 4)))
+    return float(betainc(a, b, statistic / 4)), float(betainc(b, a, 1 - statistic / 4))
 
 
 def chance_below_zero(weights: Array) -> float:

@@ -3,6 +3,8 @@
 Their shape matters little to the coefficients, so the verdict goes by what it does to prediction intervals.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ...core.front import options
@@ -15,6 +17,8 @@ from .subject import RowSample, Subject, autocorrelation
 
 TEST = "Shapiro-Wilk"
 SHAPIRO_ROWS = 5_000
+DISTORTED = "Unequal variance distorts the residuals' shape, so it cannot be judged."
+LOOK_AT_PLOTS = Remedy("Look in the residual plots for outliers, or for a category that the model lacks.")
 _FEW_DF = 30  # below this, skewness reaches the p-values too
 Sums = tuple[Array, RowValues | None]  # of the first four powers; and, if they are few, the residuals and counts
 
@@ -26,6 +30,34 @@ def summarise(subject: Subject, seen: Residuals) -> Sums:
     if subject.n > SHAPIRO_ROWS:
         return power_sums, None
     return power_sums, RowValues.of(seen.block.rows, np.array([residuals, seen.counts]))
+
+
+def shapiro_wilk(values: Array) -> tuple[float, float]:
+    """The statistic and its p-value, which holds for no more than the first `SHAPIRO_ROWS`."""
+    from scipy.stats import shapiro
+
+    statistic, p = shapiro(values[:SHAPIRO_ROWS])
+    return float(statistic), float(p)
+
+
+def misfit(scaled: Array, **weighting: Any) -> tuple[float, float]:
+    """Of values of variance 1: how far a limit of the normal 95% interval is off, and by what share their middle half
+    is narrower than the normal curve's. `weighting` is for `np.quantile`."""
+    low, lower, upper, high = np.quantile(scaled, [0.025, 0.25, 0.75, 0.975], **weighting)
+    return max(abs(low + 1.96), abs(high - 1.96)), 1 - (upper - lower) / 1.349
+
+
+def harm_to_intervals(scaled: Array, **weighting: Any) -> float:
+    """At 1, a limit is off by a quarter of its reach, or the middle half is a third too narrow."""
+    off, narrower = misfit(scaled, **weighting)
+    return max(off / 0.5, narrower * 3)
+
+
+def shape_of(skewness: float, excess_kurtosis: float) -> tuple[bool, str]:
+    """Whether the skew is the greater fault, and that fault in words."""
+    if skewness**2 > abs(excess_kurtosis) / 3:
+        return True, f"are skewed ({skewness:.2f})"
+    return False, f"have {'heavy' if excess_kurtosis > 0 else 'light'} tails"
 
 
 def response_kind(sample: RowSample) -> str | None:
@@ -40,8 +72,6 @@ def response_kind(sample: RowSample) -> str | None:
 
 def judge(sample: RowSample, sums: Sums, kind: str | None, unequal: bool, logarithm: Remedy | None) -> Finding:
     """`unequal` is whether the variance was found to change. `logarithm` is given if a logged response fits better."""
-    from scipy.stats import shapiro
-
     subject = sample.subject
     power_sums, collected = sums
     mean, second, third, fourth = power_sums / subject.n
@@ -53,7 +83,7 @@ def judge(sample: RowSample, sums: Sums, kind: str | None, unequal: bool, logari
     if collected:
         residuals, counts = collected.values
         test = TEST
-        statistic, p = map(float, shapiro(np.repeat(residuals, counts.astype(int))))
+        statistic, p = shapiro_wilk(np.repeat(residuals, counts.astype(int)))
     else:
         test = "Jarque-Bera"
         statistic = subject.n * (skewness**2 + excess_kurtosis**2 / 4) / 6
@@ -67,8 +97,7 @@ def judge(sample: RowSample, sums: Sums, kind: str | None, unequal: bool, logari
         summary += _other_family(subject, "binomial")
     elif remedy and unequal and not logarithm:
         verdict, remedy = "undefined", None
-        summary = "Unequal variance distorts the residuals' shape, so it cannot be judged."
-        summary += _other_family(subject, "poisson") if kind == "count" else ""
+        summary = DISTORTED + (_other_family(subject, "poisson") if kind == "count" else "")
     elif remedy and logarithm:
         summary += " The response's logarithm fits better."
     elif remedy and kind == "count":
@@ -90,35 +119,26 @@ def _assess(
     sample: RowSample, p: float, skewness: float, excess_kurtosis: float, has_cause: bool
 ) -> tuple[Verdict, str, Remedy | None]:
     """With `has_cause`, the shape is a sign of another fault, and counts at any size."""
-    from scipy.stats import shapiro
-
     subject = sample.subject
     scaled = subject.scaled(sample.seen)
     used = np.isfinite(scaled)
     scaled = scaled[used]
-    levels = [0.025, 0.25, 0.75, 0.975]
-    low, lower, upper, high = np.quantile(scaled, levels, weights=sample.stands_for[used], method="inverted_cdf")
-    # At 1, a limit of the 95% interval is off by a quarter of its reach, or the middle half of the residuals is a third
-    # narrower than the normal curve's.
-    harm = max(abs(low + 1.96) / 0.5, abs(high - 1.96) / 0.5, (1 - (upper - lower) / 1.349) * 3)
+    harm = harm_to_intervals(scaled, weights=sample.stands_for[used], method="inverted_cdf")
     evidence = p
     if p < 0.05 and np.ptp(scaled) > 0:
         # Unequal leverage gives raw residuals heavy tails. Few df, clusters and serial correlation repeat each one.
         carried = max(autocorrelation(scaled), 0) ** 3
         independent = min(subject.goodness.df_resid, *(subject.errors.clusters or ()), subject.n) / subject.n
-        evidence = max(p, shapiro(scaled[:SHAPIRO_ROWS]).pvalue ** min(independent, (1 - carried) / (1 + carried)))
-    is_skewed = skewness**2 > abs(excess_kurtosis) / 3
-    reaches_tests = is_skewed and subject.goodness.df_resid < _FEW_DF
+        evidence = max(p, shapiro_wilk(scaled)[1] ** min(independent, (1 - carried) / (1 + carried)))
+    is_skewed, shape = shape_of(skewness, excess_kurtosis)
     verdict = weigh("normality", evidence, harm, small=0 if has_cause else 1, large=2 if is_skewed else np.inf)
     if verdict == "ok":
         return verdict, all_clear("non-normal residuals", p, harm < 1), None
-    shape = f"have {'heavy' if excess_kurtosis > 0 else 'light'} tails"
-    remedy = Remedy("Look in the residual plots for outliers, or for a category that the model lacks.")
-    if is_skewed:
-        shape = f"are skewed ({skewness:.2f})"
-        if subject.takes_loss:
-            remedy = subject.advise_loss("For the typical response in place of the mean, use {}.", "absolute")
+    remedy = LOOK_AT_PLOTS
+    if is_skewed and subject.takes_loss:
+        remedy = subject.advise_loss("For the typical response in place of the mean, use {}.", "absolute")
     elif excess_kurtosis > 0 and subject.takes_loss:
         remedy = subject.advise_loss("For more precise estimates, use {}.", "huber")
+    reaches_tests = is_skewed and subject.goodness.df_resid < _FEW_DF
     harmed = "p-values and prediction intervals" if reaches_tests else "prediction intervals"
     return verdict, f"The residuals {shape}, so {harmed} are off.", remedy

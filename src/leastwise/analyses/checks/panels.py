@@ -22,7 +22,7 @@ from ...inference.tails import chi_square_upper, f_upper, t_two_sided
 from ...model.finding import Finding, Remedy, Verdict, weigh
 from ...numerics.block import Block, join, scramble
 from ...numerics.types import Array
-from .subject import WIDE, Subject, columns_at
+from .subject import WIDE, Subject, codes_of, columns_at, lies_in
 
 MOST_ROWS = 10_000
 _FEWEST_GROUPS = 6  # a column with fewer values is more likely a predictor than a unit
@@ -130,14 +130,6 @@ def _could_be_groups(column: Column) -> bool:
     return is_whole and not is_missing(column).any()
 
 
-def _codes(*keys: Array) -> Array:
-    """The combinations of some keys, numbered from 0."""
-    codes = np.unique(keys[0], return_inverse=True)[1]
-    for key in keys[1:]:
-        codes = _codes(codes * len(key) + _codes(key))
-    return codes
-
-
 @dataclass(frozen=True, kw_only=True)
 class Grouping:
     """The evidence that rows which share a column's value have related errors, which the fit does not allow for."""
@@ -153,13 +145,13 @@ class Grouping:
     @staticmethod
     def of(excerpt: Excerpt, name: str, is_unit: bool) -> "Grouping | None":
         subject, seen = excerpt.subject, excerpt.seen
-        codes = _codes(excerpt.key(name))
+        codes = codes_of(excerpt.key(name))
         groups = int(codes.max()) + 1
         effective = len(codes) ** 2 / (np.bincount(codes) ** 2).sum()  # groups of one size that would be as good
         if not (groups >= 3 if is_unit else effective >= _FEWEST_GROUPS) or groups > len(codes) / 1.5:
             return None
         clusters = excerpt.block.keys.get("cluster 0")
-        cells = np.arange(len(codes)) if clusters is None else _codes(codes, clusters)
+        cells = np.arange(len(codes)) if clusters is None else codes_of(codes, clusters)
         if cells.max() + 1 == groups or not (is_unit or _is_trendless(excerpt.key(name), codes, seen.raw)):
             return None
         group_of_cell = np.zeros(cells.max() + 1, int)
@@ -194,10 +186,10 @@ class Grouping:
 def _random_effects(excerpt: Excerpt, codes: Array, harmed: list[int]) -> str | None:
     """An intercept, and a slope if one of the harmed columns varies within groups that have the rows to show it."""
     columns = zip(harmed, columns_at(excerpt.block, harmed))
-    varying = [slot for slot, column in columns if _codes(codes, column).max() > codes.max()]
+    varying = [slot for slot, column in columns if not lies_in(codes, column)]
     if not varying:
         return "1"
-    term, slots = next(each for each in excerpt.subject.design.slots if varying[0] in each[1])
+    term, slots = excerpt.subject.term_at(varying[0])
     is_simple = varying == [*slots] == varying[:1] and len(term.parts) == 1 and len(codes) >= 4 * (codes.max() + 1)
     return f"1 + {excerpt.subject.design.formula.variables[term.parts[0].label]}" if is_simple else None
 
@@ -285,7 +277,7 @@ def staggered_treatment(of_model: Excerpt, rows: Dataset) -> Finding | None:
     factors = [name for name in of_model.names if name in with_effects]
     for slot in _treatments(subject):
         column = columns_at(of_model.block, [slot])[0]
-        term = next(term for term, slots in subject.design.slots if slot in slots)
+        term, _ = subject.term_at(slot)
         names = [name for name in factors if term.reads != {name}][:2]
         if len(names) < 2 or not np.isin(column, (0, 1)).all():
             continue
@@ -294,11 +286,11 @@ def staggered_treatment(of_model: Excerpt, rows: Dataset) -> Finding | None:
             unit == subject.options.order or not _is_time(of_model.key(time), of_model.key(unit), column)
         ):
             unit, time = time, unit
-        periods = _codes(of_model.key(time))
-        cohorts = _cohorts(_codes(of_model.key(unit)), periods, column == 1)
+        periods = codes_of(of_model.key(time))
+        cohorts = _cohorts(codes_of(of_model.key(unit)), periods, column == 1)
         if cohorts is None:
             continue
-        cells = _codes(cohorts, periods)
+        cells = codes_of(cohorts, periods)
         p = _between_p(of_model, cells, cells.max() - cohorts.max() - periods.max() - 1)
         details = {"staggered": term.name, "p_staggered": p}
         summary = f"The treatment {term.name} starts at different times (staggered)"
@@ -309,8 +301,7 @@ def staggered_treatment(of_model: Excerpt, rows: Dataset) -> Finding | None:
         found = _start_and_period(rows, slot, [time, unit])
         start, time = found or ("first_period", time)
         formula = subject.design.formula
-        labels = {part.label for part in term.parts}
-        terms = [("treatment",) if set(each) == labels else each for each in formula.terms]
+        terms = [("treatment",) if set(each) == term.labels else each for each in formula.terms]
         text = rewritten(formula, terms, replacements={"treatment": f"staggered({Name(start)}, {Name(time)})"})
         remedy = subject.advise("Estimate effects by cohort and period: fit {}.", text)
         if not found:
@@ -332,7 +323,7 @@ def _cohorts(units: Array, periods: Array, treated: Array) -> Array | None:
         return None
     starts = np.full(shape[0], shape[1])
     np.minimum.at(starts, units[treated], rank[periods[treated]])
-    return _codes(starts[units])
+    return codes_of(starts[units])
 
 
 def _between_p(excerpt: Excerpt, cells: Array, df: int) -> float:
@@ -368,8 +359,8 @@ def _start_and_period(rows: Dataset, slot: int, factors: list[str]) -> tuple[str
                 numbers[name] = high(as_numbers(of_column(column)))
         for (period, unit), (start, first) in product(permutations(factors), numbers.items()):
             if period in numbers and np.array_equal((numbers[period] >= first) & (first != 0), treated):
-                units = _codes(fingerprints(columns[unit]))
-                if _codes(units, first).max() == units.max():
+                units = codes_of(fingerprints(columns[unit]))
+                if lies_in(units, first):
                     return start, period
     return None
 

@@ -5,8 +5,9 @@ Those values are correlated too, in a way that depends on the design. So errors 
 and each statistic is set against its mean and variance in those draws.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from ...core.front import option, spelt
 from ...core.lazy import lazy
 from ...dataset.options import is_named
 from ...inference.dependence import Precision
+from ...inference.tails import t_two_sided
 from ...model.finding import Remedy
 from ...numerics.affine import residuals
-from ...numerics.block import Block
+from ...numerics.block import Block, Rows
 from ...numerics.rank import eigen_range
 from ...numerics.types import Array
-from .subject import Subject
+from .subject import Subject, codes_of, lies_in
 
 DRAWS = 200
 _MOST_SLOPES = 10
@@ -33,11 +35,10 @@ class Simulation:
     subject: Subject
     block: Block
     precision: Precision
-    arguments: Collection[str]  # the names of those that chose the estimator
 
-    @property
-    def is_series(self) -> bool:
-        return is_series(self.subject, self.arguments)
+    @staticmethod
+    def of(subject: Subject, block: Block, rows: Rows) -> "Simulation":
+        return Simulation(subject, block, subject.solution.state.precision(block, rows))
 
     @lazy
     def columns(self) -> Array:
@@ -99,24 +100,12 @@ class Simulation:
             yield slot, self.columns @ direction
 
 
-def is_series(subject: Subject, arguments: Collection[str]) -> bool:
-    """Whether the rows are one series in time."""
-    has_units = subject.solution.state.unit_keys or subject.options.panel
-    return not has_units and ("correlation" in arguments or bool(subject.options.order))
-
-
-def codes_of(keys: Array) -> Array:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def lies_in(inner: Array, outer: Array) -> bool:
-    return bool(len(np.unique(inner * len(outer) + outer)) == inner.max() + 1)
-
-
-def z_scores(statistics: Array) -> Array:
-    """How many standard deviations the data's statistic, first on the last axis, lies above those of the draws."""
-    drawn = statistics[..., 1:]
-    return np.asarray((statistics[..., 0] - drawn.mean(axis=-1)) / (drawn.std(axis=-1, ddof=1) + 1e-9))
+def furthest(statistics: Array) -> tuple[int, float, float]:
+    """The row whose first value, the data's, lies furthest from its draws: its index, z, and Bonferroni's p-value."""
+    drawn = statistics[:, 1:]
+    z = (statistics[:, 0] - drawn.mean(axis=1)) / (drawn.std(axis=1, ddof=1) + 1e-9)
+    best = int(np.abs(z).argmax())
+    return best, float(z[best]), min(float(t_two_sided(z[best], DRAWS - 1)) * len(z), 1.0)
 
 
 def robust_errors(simulation: Simulation) -> Remedy:
@@ -128,28 +117,21 @@ def robust_errors(simulation: Simulation) -> Remedy:
             return clustered(subject, name, codes) if is_column else Remedy(f"Cluster the errors on {name}.")
     if simulation.units:
         return Remedy("Try a transformed response, or weights.")
-    remedy = (
-        subject.advise("Use {}.", errors="hac", lags="auto")
-        if simulation.is_series
-        else subject.advise("Use {}.", errors="hc3")
-    )
-    return by_least_squares(simulation, remedy)
+    errors: dict[str, Any] = {"errors": "hac", "lags": "auto"} if subject.is_series else {"errors": "hc3"}
+    return by_least_squares(subject, subject.advise("Use {}.", **errors))
 
 
 def clustered(subject: Subject, name: str, codes: Array) -> Remedy:
     return subject.advise("Use {}.", cluster=name, errors="cr2" if codes.max() < 50 else "cluster")
 
 
-def by_least_squares(simulation: Simulation, remedy: Remedy) -> Remedy:
+def by_least_squares(subject: Subject, remedy: Remedy) -> Remedy:
     """The remedy, without the options of generalised least squares."""
     given = {
-        option("correlation"): "correlation" in simulation.arguments,
-        option("variance_by"): simulation.subject.options.variance_by,
-        spelt("reml=False", "--no-reml"): "reml" in simulation.arguments,
+        option("correlation"): "correlation" in subject.arguments,
+        option("variance_by"): subject.options.variance_by,
+        spelt("reml=False", "--no-reml"): "reml" in subject.arguments,
     }
     changes = {"correlation": None, "variance_by": None, "reml": True}
-    return Remedy(
-        f"{remedy.text} Leave out {listed(name for name in given if given[name])}.",
-        remedy.formula,
-        remedy.options | changes,
-    )
+    text = f"{remedy.text} Leave out {listed(name for name in given if given[name])}."
+    return Remedy(text, remedy.formula, remedy.options | changes)

@@ -1,7 +1,8 @@
 """What all checks share: the fit under examination, and a sample of its rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ...core.errors import Note, listed
 from ...core.front import option, options, quoted
 from ...core.lazy import lazy
 from ...dataset.options import RowOptions, is_named
+from ...formula.coding import Term
 from ...formula.design import Design
 from ...formula.terms import rewritten
 from ...formula.time_advice import next_response_lag
@@ -18,7 +20,7 @@ from ...inference.residuals import Residuals
 from ...inference.response import ResponseDistribution
 from ...inference.solution import Solution
 from ...model.finding import Finding, Remedy
-from ...numerics.block import Block, join
+from ...numerics.block import Block, join, merge
 from ...numerics.factor import Factor
 from ...numerics.moments import Moments
 from ...numerics.rank import eigen_range
@@ -28,6 +30,13 @@ WIDE = 1_000  # above this rank, no check makes another table as large as the mo
 SAMPLE_ROWS = 5_000
 _MOST_WATCHED = 200  # coefficients whose errors are examined one by one
 _GOLDEN = np.uint32(2_654_435_769)  # 2**32 over the golden ratio
+
+
+class Additive:
+    """A dataclass of sums over rows, which merges field by field."""
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(**{name: merge(own, getattr(other, name)) for name, own in vars(self).items()})
 
 
 def overruled(found: Finding, further: Finding) -> Finding:
@@ -55,7 +64,7 @@ class Subject:
     new_order: str | None  # if the check was given an order that the fit lacks
     takes_leverage: bool  # whether it could have errors that need leverage, such as hc3 and cr2
     takes_lags: bool  # whether a formula could call for lags and differences of these rows
-    takes_link: bool = False  # whether the same terms could be fitted under another link
+    arguments: Collection[str]  # the names of those that chose the estimator
     gain: float = 1.0  # what a share of the residual sum of squares counts for, beside one of least squares
 
     @property
@@ -97,6 +106,12 @@ class Subject:
         """Whether the user has said so, by naming the time or by asking for lags."""
         return bool(self.options.order or self.design.formula.shifts or self.errors.lags is not None)
 
+    @property
+    def is_series(self) -> bool:
+        """Whether the rows of a fit with correlated errors are one series in time."""
+        has_units = self.solution.state.unit_keys or self.options.panel
+        return not has_units and ("correlation" in self.arguments or bool(self.options.order))
+
     @lazy
     def next_lag(self) -> str | None:
         """If the terms hold lags of the response, the one to add next."""
@@ -113,6 +128,10 @@ class Subject:
     def directions(self) -> Array:
         """For each watched slope, the unit vector in whitened coordinates along which it is estimated."""
         return np.asarray(self.factor.root[self.watched] / self.factor.norms[self.watched, None])
+
+    def term_at(self, slot: int) -> tuple[Term, range]:
+        """The term that has a slot, with all its slots."""
+        return next(each for each in self.design.slots if slot in each[1])
 
     def scaled(self, seen: Residuals) -> Array:
         """Residuals of variance 1, so that leverage forces no pattern on their sizes. NaN where leverage is 1."""
@@ -138,6 +157,11 @@ class Subject:
         if clashing:
             text += f" Leave out {listed(option(name) if name in given else f'the {name}' for name in clashing)}."
         return Remedy(text, formula, changes | dict.fromkeys(clashing))
+
+    def advise_term(self, text: str) -> Remedy:
+        if self.design.from_arrays:
+            return Remedy(f"Add {text.replace(':', ' * ')} as a column.")
+        return self.advise("Fit {}.", self.formula_with(text))
 
     def advise_robust_errors(self) -> Remedy:
         return self.advise("Use {}.", errors="hc3" if self.takes_leverage else "hc1")
@@ -197,7 +221,8 @@ class RowSample:
     @lazy
     def whitened(self) -> Array:
         """The weighted rows in whitened coordinates."""
-        return np.asarray(self.seen.whitened * np.sqrt(self.seen.weights))
+        whitened = self.seen.whitened
+        return whitened if self.block.weights is None else np.asarray(whitened * np.sqrt(self.seen.weights))
 
     @lazy
     def basis(self) -> Array:
@@ -233,6 +258,19 @@ def columns_at(block: Block, slots: list[int]) -> Array:
     return np.array([columns[slot - 1] for slot in slots]).reshape(len(slots), block.size)
 
 
+def codes_of(first: Array, *others: Array) -> Array:
+    """The values of a key, or the combinations of several, numbered from 0."""
+    codes = np.unique(first, return_inverse=True)[1]
+    for key in others:
+        codes = codes_of(codes * len(key) + codes_of(key))
+    return codes
+
+
+def lies_in(codes: Array, key: Array) -> bool:
+    """Whether a key is constant within each of some groups."""
+    return bool(codes_of(codes, key).max() == codes.max())
+
+
 def autocorrelation(values: Array) -> float:
     """The correlation about zero of neighbours along the last axis."""
     return float(np.vdot(values[..., 1:], values[..., :-1]) / (np.vdot(values, values) + 1e-300))
@@ -240,8 +278,9 @@ def autocorrelation(values: Array) -> float:
 
 def standardised(values: Array) -> Array:
     """At mean 0 and variance 1 along the last axis."""
-    centred = values - values.mean(axis=-1, keepdims=True)
-    return np.asarray(centred / np.maximum(np.sqrt((centred**2).mean(axis=-1, keepdims=True)), 1e-150))
+    centred: Array = values - values.mean(axis=-1, keepdims=True)
+    centred /= np.maximum(np.sqrt(np.vecdot(centred, centred) / values.shape[-1]), 1e-150)[..., None]
+    return centred
 
 
 def skewness(values: Array) -> Array:

@@ -151,10 +151,10 @@ def _nests_of(predictors: Predictors, means: Array) -> list[Nest]:
     """The nested categories, as in h/k, found from the terms and the training means of their columns."""
     design = predictors.design
     names = {predictors.key(one): one.name for one in predictors.by_name.values() if one.is_category}
-    terms = [{part.label for part in term.parts} for term in design.terms]
+    terms = [term.labels for term in design.terms]
     nests = []
     for inner in names:
-        companions = set.intersection(*(term for term in terms if inner in term)) - {inner}
+        companions = frozenset.intersection(*(term for term in terms if inner in term)) - {inner}
         outer = [label for label in names if label in companions]
         if not outer or not any(companions <= term and inner not in term for term in terms):
             continue

@@ -115,7 +115,7 @@ def _event_study(model: FittedModel, slots: Sequence[int], ax: Axes | None) -> F
     terms = [(term, own) for term, own in model.design.slots if chosen.issuperset(own)]
     for term, own in terms:
         periods = _periods(model.design, term)
-        if not periods or any(_labels(term) < _labels(other) for other, _ in terms):
+        if not periods or any(term.labels < other.labels for other, _ in terms):
             continue
         series, reference = _effects_by_period(model, term, periods, own)
         if np.isfinite(series.estimate).sum() > 1:
@@ -125,10 +125,6 @@ def _event_study(model: FittedModel, slots: Sequence[int], ax: Axes | None) -> F
             y_name = f"{effect} on {model.design.response}"
             return event_figure(series, reference, with_level(model, "Event study"), x_name, y_name, ax)
     return None
-
-
-def _labels(term: Term) -> set[str]:
-    return {part.label for part in term.parts}
 
 
 def _periods(design: Design, term: Term) -> Part | None:
