@@ -16,7 +16,8 @@ from support import ROOT, close, codes, command, dataset, note
 import leastwise as lw
 from leastwise.api.fit import model_of
 from leastwise.core.errors import Unsupported
-from leastwise.estimators.mixed import coupling, estimator, state, sums
+from leastwise.estimators.mixed import coupling, estimator
+from leastwise.numerics.kernels.jit import python_allowance
 
 P = pd.DataFrame(
     {
@@ -218,8 +219,7 @@ def each_path(request, monkeypatch):
     if request.param == "kernels":
         monkeypatch.setattr(coupling, "_FEW_PRODUCTS", 0)
         monkeypatch.setattr(coupling, "_SMALL_BLOCK", 0)
-        monkeypatch.setattr(sums, "FEW_ROWS", 0)
-        monkeypatch.setattr(state, "FEW_ROWS", 0)
+        monkeypatch.setattr(python_allowance, "seconds", 0.0)
 
 
 @pytest.mark.parametrize("formula", [CROSSED.replace(" + f", ""), "y ~ x + (x | school/class)", "y ~ x + (x | rater)"])

@@ -35,11 +35,12 @@ from ..by_likelihood import ByLikelihood
 from .checks import normal_effects, unrelated_effects
 from .optimum import Point, Search
 from .state import SAVED_STATE, GroupingFit, LevelIndex, MixedClustered, MixedState, explained, state_of
-from .sums import FEW_ROWS, MixedSample, gather_mixed, sum_again
+from .sums import MixedSample, gather_mixed, sum_again
 from .system import Columns, Spectrum, System
 
 _IMPRECISE = 1e-7
 _THREADED_SIZE = 2_000  # of the dense matrices
+_FEW_ROWS = 5_000  # are fitted sooner than BLAS's threads can be limited
 _COSTLY_SIZE = 300  # from which a step with all groupings costs more than a search with each alone
 _USELESS = 1e-2
 _FIX_THE_LARGEST = "Fit the grouping whose levels differ most as a fixed term, C(column)."
@@ -92,7 +93,7 @@ class Mixed(ByLikelihood):
         system = System(sample.squares, sample.pairs)
         # BLAS's threads gain little on products of this size, and lose much when NumPy's and SciPy's wait in turn.
         is_large = system.coupling and system.coupling.size > _THREADED_SIZE
-        with nullcontext() if is_large or ordinary.goodness.n <= FEW_ROWS else serial_blas():
+        with nullcontext() if is_large or ordinary.goodness.n <= _FEW_ROWS else serial_blas():
             return _solve(sample, ordinary, system, self.reml)
 
     def describe(self, design: Design, solution: Solution, tests: Tests) -> Description:

@@ -31,7 +31,7 @@ from ...numerics.block import Block, Rows, merge
 from ...numerics.keyed_sums import KeyedSums
 from ...numerics.types import Array
 from .results import ByGrouping, Components, RandomEffects, Variances, labels_at, random_effects_of, variances_of
-from .sums import FEW_ROWS, Pairs, sums_by_key
+from .sums import Pairs
 from .system import Elimination, Spectrum, System
 
 _MOST_CELLS = 1 << 22  # of the leverages that are formed at once
@@ -46,10 +46,7 @@ class LevelIndex:
     def codes(self, keys: Array) -> Array:
         """Each key's level, or `UNKNOWN`."""
         order, levels = self._sorted
-        if len(keys) > FEW_ROWS:
-            found = codes_of([levels], [keys])[0]
-        else:
-            found = np.minimum(np.searchsorted(levels.keys, keys), len(order) - 1)
+        found = codes_of([levels], [keys])[0]
         return np.where(levels.keys[found] == keys, order[found], UNKNOWN)
 
     @lazy
@@ -333,13 +330,13 @@ class MixedClustered(GeneralisedClustered):
 
         def of_rows(block: Block) -> KeyedSums:
             pieces = state.decorrelated(solution.residuals(block)).transpose(2, 0, 1)
-            return sums_by_key(cluster_key(block), products(pieces) * block.masses)
+            return KeyedSums.of(cluster_key(block), products(pieces) * block.masses)
 
         def summarise(block: Block) -> tuple[KeyedSums | None, ...]:
             clusters = cluster_key(block)
             if keys is None:
                 pairs = (pair_key(block.keys[level_key(i)], clusters) for i in range(len(state.groupings)))
-                return of_rows(block), *(sums_by_key(own, np.ones((1, block.size))) for own in pairs)
+                return of_rows(block), *(KeyedSums.of(own, np.ones((1, block.size))) for own in pairs)
             wanted = np.flatnonzero(np.isin(clusters, keys))
             runs = (block.take(wanted[start : start + step]) for start in range(0, len(wanted), step))
             return (reduce(merge, map(of_rows, runs), None),)

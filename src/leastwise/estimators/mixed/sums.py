@@ -20,20 +20,7 @@ from ...numerics.keyed_sums import KeyedSums
 from ...numerics.moments import Moments
 from ...numerics.types import Array
 
-FEW_ROWS = 5_000  # NumPy adds up so many sooner than a kernel can be loaded
 _DEPENDENT = 1e-12  # the share of a random column's squares that the others have to leave
-
-
-def sums_by_key(keys: Array, values: Array) -> KeyedSums:
-    """`values` has a column for each key."""
-    if len(keys) > FEW_ROWS:
-        return KeyedSums.of(keys, values)
-    distinct, codes = np.unique(keys, return_inverse=True)
-    return KeyedSums.of_distinct(distinct, _sums_by_code(codes, values).T)
-
-
-def _sums_by_code(codes: Array, values: Array) -> Array:
-    return np.array([np.bincount(codes, own) for own in values])
 
 
 def _outer_products(left: Array, right: Array, block: Block) -> Array:
@@ -58,7 +45,7 @@ class PairSums:
         distinct, codes = np.unique(pair_key(*keys), return_inverse=True)
         examples = np.empty(len(distinct), int)
         examples[codes] = np.arange(len(codes))
-        return keys[:, examples], _sums_by_code(codes, sums)
+        return keys[:, examples], np.array([np.bincount(codes, own) for own in sums])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +71,12 @@ class Origin:
 
 
 def _level_sums(block: Block, grouping: int, origin: Origin) -> KeyedSums:
-    """Z'W[Z 1 X y] about the origin. A large block's columns are read where they lie, once for each column of Z."""
+    """Z'W[Z 1 X y] about the origin. The columns are read where they lie, once for each column of Z."""
     keys = block.keys[level_key(grouping)]
     random = random_columns(block, grouping)
     low = {column + len(random) + 1: values for column, values in block.low.items()}
     rows = Block([*random, np.broadcast_to(1.0, block.size), *block.panels], block.size, low=low)
     shift = np.r_[origin.random[grouping], 0.0, origin.fixed]
-    if block.size <= FEW_ROWS:
-        columns = shifted(rows, shift)[1:]
-        return sums_by_key(keys, _outer_products(columns[: len(random)], columns, block))
     numbers, first_rows = numbered(keys)
     codes = numbers.astype(np.int32)
     sums = []
@@ -231,7 +215,7 @@ def sum_again(
         values = columns(block)
         random = (matrix @ random_columns(block, i) for i, matrix in enumerate(standardisers))
         by_level = (
-            sums_by_key(block.keys[level_key(i)], _outer_products(own, values, block)) for i, own in enumerate(random)
+            KeyedSums.of(block.keys[level_key(i)], _outer_products(own, values, block)) for i, own in enumerate(random)
         )
         return values * block.masses @ values.T, tuple(by_level)
 
