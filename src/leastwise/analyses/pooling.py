@@ -12,7 +12,7 @@ from ..core.notation import NOT_ESTIMABLE, NOT_ESTIMABLE_LEGEND, fixed, number
 from ..core.page import Column, Part, Table
 from ..core.result import Columns, Result, columns_of
 from ..formula.design import CLASSES
-from ..formula.hypotheses import find_term, no_such_term
+from ..formula.hypotheses import require_term
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors
 from ..inference.goodness import NAN
@@ -79,10 +79,7 @@ class Pooled(Result):
         return np.array([row.std_error for row in self.coefficients])
 
     def __getitem__(self, term: str) -> PooledCoefficient:
-        index = find_term(str(term), self.terms)
-        if index is None:
-            raise OptionError(no_such_term(str(term), self.terms))
-        return self.coefficients[index]
+        return self.coefficients[require_term(term, self.terms)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.terms)

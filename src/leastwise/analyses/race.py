@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.canvas import COLOURS, label, legend, panels
+from ..core.canvas import COLOURS, Axes, Figure, label, legend, panels
 from ..core.errors import Note
 from ..core.notation import count, fixed, scientific
 from ..core.page import Column, Part, Table
@@ -26,10 +25,6 @@ from ..model.minimisation import minimise, minimum_of
 from ..model.objective import Objective
 from ..numerics.types import Array
 from .trace import contour_plot, for_log_axis, wants_contours
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLUMNS = [
     Column("Solver", "name", str),
@@ -77,7 +72,7 @@ class _Minimum:
             return np.array(excesses).clip(0) * scaling.unit**2, float(distance)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Runner:
     """How one solver did in a race.
 
@@ -100,27 +95,15 @@ class Runner:
     distance: float
 
 
-@dataclass(frozen=True, eq=False)
-class _Progress:
-    """One runner's fit, and its gap to the minimum along the way."""
-
-    model: FittedModel
-    iteration: Array
-    seconds: Array
-    gap: Array
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Standings(Result):
     """The numbers, table and plot of a `Race`, which describes the fields."""
 
     formula: str
     rows: tuple[Runner, ...]
     notes: tuple[Note, ...]
-    _progress: dict[str, _Progress]
-
-    def _model(self, name: str) -> FittedModel:
-        return self._progress[name].model
+    _models: dict[str, FittedModel]
+    _progress: dict[str, tuple[Array, Array, Array]]  # the iterations, the seconds and the gaps along the way
 
     def _title(self) -> str:
         return f"Race: {self.formula}"
@@ -145,13 +128,13 @@ class Standings(Result):
             A Matplotlib figure.
         """
         if wants_contours(kind, of, ax):
-            return contour_plot({name: run.model for name, run in self._progress.items()}, of, ax)
+            return contour_plot(self._models, of, ax)
         figure, (by_iteration, by_time) = panels(2, width=5.6, height=4.4)
-        floor = 1e-24 * (max(run.gap[0] for run in self._progress.values()) or 1.0)  # where a gap of 0 is drawn
+        floor = 1e-24 * (max(gaps[0] for *_, gaps in self._progress.values()) or 1.0)  # where a gap of 0 is drawn
         entries = []
-        for (name, run), colour in zip(self._progress.items(), cycle(COLOURS)):
-            gap = for_log_axis(np.maximum(run.gap, floor))
-            for axes, x in ((by_iteration, run.iteration), (by_time, for_log_axis(run.seconds))):
+        for (name, (iteration, seconds, gaps)), colour in zip(self._progress.items(), cycle(COLOURS)):
+            gap = for_log_axis(np.maximum(gaps, floor))
+            for axes, x in ((by_iteration, iteration), (by_time, for_log_axis(seconds))):
                 (line,) = axes.plot(x, gap, color=colour, marker="o", markersize=5, markevery=[-1], linewidth=1.6)
             entries.append((line, name))
         by_iteration.set_xscale("symlog", linthresh=1, linscale=0.5)
@@ -172,31 +155,22 @@ def run_race(dataset: Dataset, entrants: Mapping[str, Estimator]) -> Standings:
     )
     notes = list(sample.notes)
     runners = []
+    models = {}
     progress = {}
     for name, entrant in entrants.items():
         minimum = _Minimum(entrant, sample)
         sample = minimum.sample
-        runner, progress[name] = _run(name, entrant, minimum)
-        runners.append(runner)
-        notes += [Note(note.code, f"{name}: {note.message}") for note in progress[name].model.failures]
-    return Standings(formula=sample.design.title, rows=tuple(runners), notes=tuple(notes), _progress=progress)
-
-
-def _run(name: str, entrant: Estimator, minimum: _Minimum) -> tuple[Runner, _Progress]:
-    began = perf_counter()
-    model = fit_model(entrant, minimum.sample)
-    elapsed = perf_counter() - began
-    solution = model.solution
-    history = solution.history
-    seconds = history.seconds if history else np.array([elapsed])
-    gaps, distance = minimum.measure(history.coef if history else solution.coef[:1])
-    runner = Runner(
-        name=name,
-        iterations=solution.convergence.iterations,
-        seconds=float(seconds[-1]),
-        converged=solution.convergence.converged,
-        objective=minimum.value + float(gaps[-1]),
-        gap=float(gaps[-1]),
-        distance=distance,
-    )
-    return runner, _Progress(model, history.iteration if history else np.ones(1), seconds, gaps)
+        began = perf_counter()
+        models[name] = fit_model(entrant, sample)
+        elapsed = perf_counter() - began
+        solution = models[name].solution
+        history = solution.history
+        iteration, seconds = (history.iteration, history.seconds) if history else (np.ones(1), np.array([elapsed]))
+        gaps, distance = minimum.measure(history.coef if history else solution.coef[:1])
+        progress[name] = iteration, seconds, gaps
+        ended, gap = solution.convergence, float(gaps[-1])
+        runners.append(
+            Runner(name, ended.iterations, float(seconds[-1]), ended.converged, minimum.value + gap, gap, distance)
+        )
+        notes += [Note(note.code, f"{name}: {note.message}") for note in models[name].failures]
+    return Standings(sample.design.title, tuple(runners), tuple(notes), models, progress)

@@ -5,16 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.canvas import BLUE, COLOURS, GREY, RED, footnote, label, legend, literal, panels, points, show_dates
+from ..core.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    RED,
+    Artist,
+    Axes,
+    Figure,
+    footnote,
+    label,
+    legend,
+    literal,
+    panels,
+    points,
+)
 from ..core.errors import OptionError, Unsupported, listed, require_choice
 from ..core.result import Result
 from ..dataset.opening import NewData
 from ..dataset.sample import Sample
-from ..formula.hypotheses import find_term, no_such_term
+from ..formula.hypotheses import require_term
 from ..inference.abilities import Ability
 from ..model.fitted import FittedModel, read_only
 from ..model.minimisation import minimum_of
@@ -24,12 +37,8 @@ from ..numerics.double import widen
 from ..numerics.types import Array
 from ..solvers.driver import History
 from ..solvers.problem import Problem
-from .plots.fit import Grid, Lines, Scatter, fitted_curves, scatter
+from .plots.fit import fitted_curves, label_data, rows_along
 from .plots.rows import PlotRows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _GRID = 301
 _FARTHEST = 20  # times the objective's excess at the start; a diverging path leaves the picture beyond that
@@ -91,14 +100,12 @@ class Trace(Result, History):
         model = self._model
         if wants_contours(kind, of, ax):
             return contour_plot({model.solution.convergence.name: model}, of, ax)
-        predictors = model.design.matrix_width or len(model.design.formula.predictors)
-        has_rows = model.dataset is not None or data is not None
-        lines = _successive_lines(model, data) if predictors == 1 and has_rows else None
-        figure, all_axes = panels(3 if lines else 2, across=3, width=4.6, height=3.8)
+        rows = _rows_of_one_curve(model, data)
+        figure, all_axes = panels(3 if rows else 2, across=3, width=4.6, height=3.8)
         self._draw_objective(all_axes[0])
         self._draw_norms(all_axes[1])
-        if lines:
-            self._draw_lines(all_axes[2], lines)
+        if rows:
+            self._draw_lines(all_axes[2], rows)
         return figure
 
     @property
@@ -106,7 +113,7 @@ class Trace(Result, History):
         solver = self._model.estimator.arguments().get("solver")
         return "Epoch" if solver and solver.stochastic else "Iteration"
 
-    def _by_iteration(self, axes: Axes, values: Array, colour: str) -> Line2D:
+    def _by_iteration(self, axes: Axes, values: Array, colour: str) -> Artist:
         (line,) = axes.plot(self.iteration, values, color=colour, marker="o" if len(values) < 30 else "", markersize=4)
         axes.locator_params(axis="x", nbins=6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
         return line
@@ -130,25 +137,28 @@ class Trace(Result, History):
         diverged = any(note.code == "diverged" for note in self._model.notes)
         label(axes, "Divergence" if diverged else "Convergence", x=self._unit, y="Norm (scaled)")
 
-    def _draw_lines(self, axes: Axes, lines: Scatter) -> None:
+    def _draw_lines(self, axes: Axes, rows: PlotRows) -> None:
+        """The first line, the last, and a few while they still moved visibly; of a diverging run, the first few."""
         from matplotlib import colormaps
 
-        diverged = self._model.solution.diverged
-        points(axes, lines.x, lines.y, lines.random, GREY)
+        solution = self._model.solution
+        assert solution.history and rows.axes
+        name = rows.axes.x
+        x = rows.spaced(name, rows.values(name), 200)
+        block = rows_along(rows.model, name, x, {}).whole()
+        lines = rows.model.estimator.link.mean(block.plus_offset(evaluate(block, widen(solution.history.coef))))
+        chosen = np.arange(min(len(lines), 5)) if solution.diverged else _while_moving(lines)
+        points(axes, rows.values(name), rows.response, rows.random, GREY)
         low, high = axes.get_ylim()
-        shades = colormaps["viridis_r"](np.linspace(0.1, 1, len(lines.curves)))
         entries = []
-        for curve, shade in zip(lines.curves, shades):
-            (line,) = axes.plot(curve.x, curve.y.clip(-_LARGEST, _LARGEST), color=shade, linewidth=1.6)
-            entries.append((line, curve.label or ""))
-        if diverged:  # the later lines would squash the data flat
+        for index, shade in zip(chosen, colormaps["viridis_r"](np.linspace(0.1, 1, len(chosen)))):
+            (line,) = axes.plot(x, lines[index].clip(-_LARGEST, _LARGEST), color=shade, linewidth=1.6)
+            entries.append((line, str(self.iteration[index])))
+        if solution.diverged:  # the later lines would squash the data flat
             reach = 3 * (high - low)
             axes.set_ylim(*np.clip(axes.get_ylim(), low - reach, high + reach))
         legend(axes, entries, columns=2).set_title(self._unit)
-        title = "Overshooting the fit" if diverged else "Closing in on the fit"
-        label(axes, title, x=literal(lines.x_name), y=literal(lines.y_name))
-        if lines.x_is_date:
-            show_dates(axes)
+        label_data(axes, rows, name, "Overshooting the fit" if solution.diverged else "Closing in on the fit")
 
 
 def trace_of(model: FittedModel) -> Trace | None:
@@ -164,23 +174,18 @@ def for_log_axis(values: Array) -> Array:
     return np.where((values > 0) & (values < _LARGEST), values, np.nan)
 
 
-def _successive_lines(model: FittedModel, data: NewData | None) -> Scatter | None:
-    """The first line, the last, and a few from while they still moved visibly; of a diverging run, the first few."""
-    history = model.solution.history
-    diverged = model.solution.diverged
-    if diverged:  # it has no residuals by which to choose the rows to draw, so take those of the minimum
+def _rows_of_one_curve(model: FittedModel, data: NewData | None) -> PlotRows | None:
+    """The rows to draw, if they are at hand and the fit is a curve along one predictor."""
+    predictors = model.design.matrix_width or len(model.design.formula.predictors)
+    if predictors != 1 or (model.dataset is None and data is None):
+        return None
+    if model.solution.diverged:  # it has no residuals by which to choose the rows, so take those of the minimum
         objective = _objective_of(model)
         if objective is None:
             return None
         model = replace(model, solution=minimum_of(objective))
     rows = PlotRows.of(model, data)
-    if not (history and rows.axes and fitted_curves(rows)):
-        return None
-    grid = Grid.of(rows, rows.axes)
-    block = grid.rows(model).whole()
-    lines = model.estimator.link.mean(block.plus_offset(evaluate(block, widen(history.coef))))
-    chosen = np.arange(min(len(lines), 5)) if diverged else _while_moving(lines)
-    return scatter(rows, [Lines(label=str(history.iteration[i]), x=grid.x, y=lines[i], bands=[]) for i in chosen])
+    return rows if fitted_curves(rows) else None
 
 
 def _while_moving(lines: Array) -> Array:
@@ -325,19 +330,8 @@ def _two_slots(model: FittedModel, problem: Problem, of: Sequence[str]) -> Array
         raise OptionError("Contours need two coefficients, and this model has fewer. Plot the convergence instead.")
     if not of:
         return np.array(slopes[:2] if len(slopes) > 1 else moving)
-    slots = []
-    for name in [of] if isinstance(of, str) else map(str, of):
-        index = find_term(name, model.terms)
-        if index is None:
-            raise OptionError(no_such_term(name, model.terms))
-        slots.append(index if design.intercept else index + 1)
+    slots = [require_term(name, model.terms) + (not design.intercept) for name in ([of] if isinstance(of, str) else of)]
     if len(slots) != 2 or slots[0] == slots[1] or not set(slots) <= set(moving):
         known = listed(design.names[slot] for slot in moving)
         raise OptionError(f"of= names two coefficients for the axes, from those that the solver moves: {known}.")
     return np.array(slots)
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.lines import Line2D

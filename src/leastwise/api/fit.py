@@ -30,7 +30,7 @@ from ..data.options import File, Query
 from ..dataset.absorbed_levels import Level
 from ..dataset.opening import NewData
 from ..dataset.options import ClusterOption, ColumnOption
-from ..formula.hypotheses import find_term, no_such_term
+from ..formula.hypotheses import require_term
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors, Lags
 from ..inference.goodness import NAN
@@ -338,10 +338,7 @@ class Fit(Result):
 
     def __getitem__(self, term: str) -> Coefficient:
         """One row of the table."""
-        index = find_term(str(term), self.terms)
-        if index is None:
-            raise OptionError(no_such_term(str(term), self.terms))
-        return self.coefficients[index]
+        return self.coefficients[require_term(term, self.terms)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.terms)

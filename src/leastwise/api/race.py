@@ -42,7 +42,7 @@ class Race(Standings):
 
     def __getitem__(self, name: str) -> Fit:
         """One runner's fit, with its trace."""
-        return Fit(self._model(name))
+        return Fit(self._models[name])
 
 
 def race(
@@ -120,15 +120,11 @@ def _entrants(
     labelled = solvers.items() if isinstance(solvers, Mapping) else [("", entry) for entry in solvers]
     entrants: dict[str, Estimator] = {}
     for given_label, entry in labelled:
-        if isinstance(entry, tuple):
-            if len(entry) != 2:
-                raise OptionError(f"A runner is a solver or a pair (solver, penalty), not {entry!r}.")
-            entrant = choose(entry[1], entry[0])
-            label = _label(entrant.arguments().get("solver"), effective_penalty(entry[1]))
-        else:
-            entrant = choose(shared, entry)
-            label = _label(entrant.arguments().get("solver"), None)
-        label = str(given_label or label)
+        if isinstance(entry, tuple) and len(entry) != 2:
+            raise OptionError(f"A runner is a solver or a pair (solver, penalty), not {entry!r}.")
+        solver, own = entry if isinstance(entry, tuple) else (entry, None)
+        entrant = choose(own if isinstance(entry, tuple) else shared, solver)
+        label = str(given_label or _label(entrant.arguments().get("solver"), effective_penalty(own)))
         entrants[f"{label} ({len(entrants) + 1})" if label in entrants else label] = entrant
     return entrants
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.legend import Legend
+else:  # the modules that draw take these names from here
+    Artist = Axes = Figure = Any
 
 Array = NDArray[Any]
 
@@ -130,6 +132,11 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]], *, outside: bool =
     return box
 
 
+def evenly(count: int, most: int) -> Array:
+    """At most so many of `count` indices, evenly spaced, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 def points(axes: Axes, x: Array, y: Array, random: Array, colour: str | Array = BLUE, faint: bool = False) -> None:
     """The random sample in colour. The other rows, in grey, show how far the data reaches but not how thickly."""
     if not random.all():
@@ -144,6 +151,12 @@ def points(axes: Axes, x: Array, y: Array, random: Array, colour: str | Array = 
         linewidths=0,
         rasterized=many,
     )
+
+
+def name_point(axes: Axes, name: str, x: float, y: float, upward: float) -> None:
+    """Write a name beside a point, on the side of the plot's middle."""
+    sideways, end = (-5, "right") if x > np.mean(axes.get_xlim()) else (5, "left")
+    axes.annotate(literal(name), (x, y), (sideways, upward), textcoords="offset points", ha=end, fontsize=8)
 
 
 def trend(axes: Axes, x: Array, y: Array, colour: str = RED, style: str = "-") -> None:

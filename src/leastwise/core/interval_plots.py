@@ -1,22 +1,13 @@
 """Plots of estimates with their intervals: along a predictor, or one above another. NaN is left undrawn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from . import canvas
-from .canvas import BLUE, COLOURS, GREY, RED, Array, label, literal
+from .canvas import BLUE, COLOURS, GREY, RED, Array, Artist, Axes, Figure, label, literal
 from .notation import number
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 _CURVE_POINTS = 12  # from here on, estimates along a number are drawn as a curve
 _MOST_TICKS = 30

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..core.errors import FormulaError, listed, nearest
+from ..core.errors import FormulaError, OptionError, listed, nearest
 from ..numerics.types import Array
 from .derivative import Dual, chain_rule
 from .functions import ELEMENTWISE
@@ -40,6 +40,14 @@ def find_term(name: str, names: Sequence[str]) -> int | None:
 
 def no_such_term(name: str, names: Sequence[str]) -> str:
     return f"The model has no term {name!r}.{nearest(name, names)} Its terms are {listed(names, 12)}."
+
+
+def require_term(name: object, names: Sequence[str]) -> int:
+    """The index of a coefficient that has to exist."""
+    index = find_term(str(name), names)
+    if index is None:
+        raise OptionError(no_such_term(str(name), list(dict.fromkeys(names))))
+    return index
 
 
 @dataclass(frozen=True, kw_only=True)

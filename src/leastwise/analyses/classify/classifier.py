@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import BLUE, GREY, RED, footnote, label, legend, literal, panels
+from ...core.canvas import BLUE, GREY, RED, Artist, Axes, Figure, footnote, label, legend, literal, panels
 from ...core.errors import Note, Unsupported, issue, require_choice
 from ...core.front import options
 from ...core.notation import number
@@ -38,11 +37,6 @@ from .training import (
     confusion_table,
     share_right,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_DRAWN = 2_000  # rows
 _MOST_NAMED_CELLS = 20  # classes that are named in a confusion matrix

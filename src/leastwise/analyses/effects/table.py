@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ...core.canvas import Axes, Figure
 from ...core.errors import Note, OptionError, Unsupported, issue, listed, require_choice
 from ...core.front import option, options
 from ...core.interval_plots import EffectPanel, Forest, Series, effects_figure, forest_figure
@@ -26,10 +27,6 @@ from ...numerics.types import Array
 from ..back_transform import BackTransform
 from .estimates import Estimate, Family, cells_of, column_names, errors_line, printed_table, rows_of, unused_name
 from .predictors import Given, Predictors, Value, require_small, spellings
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_SERIES = 8
 _MOST_NAMES = 100

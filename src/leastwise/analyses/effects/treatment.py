@@ -6,10 +6,10 @@ Each cohort and period counts for its rows, with their weights (Sun and Abraham,
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...core.canvas import Axes, Figure
 from ...core.errors import Note, Unsupported, listed, require_choice
 from ...core.front import option, options
 from ...core.interval_plots import Series, event_figure
@@ -22,10 +22,6 @@ from ..hypotheses import JointTest, require_tests, why_undefined
 from .estimates import Family, level_for, response_name
 from .predictors import Value
 from .table import Estimates, table_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _NOTES_OF_FIT = ("always_treated", "no_controls", "no_period_effects", "few_clusters", "no_design_df")
 _FEW_TREATED = 10  # clusters behind one row of an event study

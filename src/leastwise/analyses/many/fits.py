@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Generic, NoReturn, TypeVar
 import numpy as np
 
 from ...core import notation
+from ...core.canvas import Axes, Figure, shortened
 from ...core.errors import Note, OptionError, counted, issue, listed, require_choice
 from ...core.front import spelt
 from ...core.notation import NOT_ESTIMABLE, NOT_ESTIMABLE_LEGEND, UNDEFINED, count, number
@@ -18,11 +19,10 @@ from ...model.fitted import FittedModel, read_only
 from ...numerics.types import Array
 from .across import Across, summarise_terms
 from .estimates import Collection, Estimates, spelling
+from .plots import plot_fits
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 FitType = TypeVar("FitType")  # `lw.Fit`, which is built on the analyses
 
@@ -255,8 +255,6 @@ class Fits(Result, Generic[FitType]):
             >>> len(lw.fit_many("mpg ~ wt + hp", "examples/mtcars.csv", by="cyl").plot().axes)
             2
         """
-        from .plots import plot_fits
-
         return plot_fits(self._collection, of, ax)
 
     def save(self, path: str | os.PathLike[str]) -> NoReturn:
@@ -316,9 +314,7 @@ def _printed_kind(kind: str) -> str:
 
 def _printed_label(values: Sequence[object]) -> str:
     label = ", ".join(UNDEFINED if value is None else str(value) for value in values)
-    if len(label) <= _LONGEST_LABEL:
-        return label
-    return f"{label[: _LONGEST_LABEL // 2]}…{label[1 - _LONGEST_LABEL // 2 :]}"
+    return shortened(label, _LONGEST_LABEL)
 
 
 def _printed_estimates(estimates: Estimates, j: int) -> list[str]:

@@ -1,17 +1,14 @@
 """The plot of many fits: a panel for each term."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from ...core.canvas import headline, panels
+from ...core.canvas import Axes, Figure, evenly, headline, panels
 from ...core.errors import OptionError
 from ...core.interval_plots import EffectPanel, Forest, Series, draw_forest, effects_figure
 from ...core.notation import confidence_level
-from ...formula.hypotheses import find_term, no_such_term
+from ...formula.hypotheses import require_term
 from ...numerics.types import Array
 from .estimates import Collection, Key
 
@@ -21,7 +18,7 @@ _MOST_SERIES = 6
 _MOST_POINTS = 3_000  # of a series; a longer one is thinned evenly
 
 
-def plot_fits(collection: Collection, of: str | Sequence[str] | None, ax: "Axes | None") -> "Figure":
+def plot_fits(collection: Collection, of: str | Sequence[str] | None, ax: Axes | None) -> Figure:
     terms = collection.estimates.terms
     columns = _chosen_columns(terms, of)
     title = f"Estimates with {confidence_level(collection.level)} intervals"
@@ -44,13 +41,7 @@ def _chosen_columns(terms: Sequence[str], of: str | Sequence[str] | None) -> lis
         raise OptionError("These fits have no terms to draw.")
     if not of:
         return [j for j, term in enumerate(terms) if term != "Intercept"] or [0]
-    columns = []
-    for name in [of] if isinstance(of, str) else of:
-        index = find_term(name, terms)
-        if index is None:
-            raise OptionError(no_such_term(name, terms))
-        columns.append(index)
-    return columns
+    return [require_term(name, terms) for name in ([of] if isinstance(of, str) else of)]
 
 
 def _axis_of(collection: Collection) -> Key | None:
@@ -77,7 +68,8 @@ def _runs(collection: Collection, along: Key, others: Sequence[Key]) -> list[Arr
 def _course(collection: Collection, j: int, along: Key, others: Sequence[Key], runs: Sequence[Array]) -> EffectPanel:
     is_date = along.values.dtype.kind == "M"
     series = []
-    for run in map(_thinned, runs):
+    for whole in runs:
+        run = whole[evenly(len(whole), _MOST_POINTS)]
         x = along.values[along.codes[run]]
         x = (x - np.datetime64("1970-01-01")) / np.timedelta64(1, "D") if is_date else x.astype(float)
         series.append(_series(collection, j, run, x, _name(others, run[0])))
@@ -88,7 +80,7 @@ def _course(collection: Collection, j: int, along: Key, others: Sequence[Key], r
 def _ranked(collection: Collection, j: int) -> EffectPanel:
     estimates = collection.estimates
     known = np.flatnonzero(estimates.estimable[:, j] & ~np.isnan(estimates.coef[:, j]))
-    ranks = _thinned(np.arange(len(known)))
+    ranks = evenly(len(known), _MOST_POINTS)
     indices = known[np.argsort(estimates.coef[known, j])][ranks]
     series = _series(collection, j, indices, ranks + 1.0, label=None)
     return EffectPanel(x_name="Fits, in order of size", y_name=estimates.terms[j], series=[series], zero_line=True)
@@ -97,13 +89,9 @@ def _ranked(collection: Collection, j: int) -> EffectPanel:
 def _forest(collection: Collection, j: int) -> Forest:
     indices = np.arange(len(collection))
     series = _series(collection, j, indices, indices, label=None)
-    return Forest(
-        names=[_name(collection.keys, index) for index in range(len(collection))],
-        estimate=series.estimate,
-        low=series.low,
-        high=series.high,
-        x_name=collection.estimates.terms[j],
-    )
+    names = [_name(collection.keys, index) for index in range(len(collection))]
+    term = collection.estimates.terms[j]
+    return Forest(names=names, estimate=series.estimate, low=series.low, high=series.high, x_name=term)
 
 
 def _series(collection: Collection, j: int, indices: Array, x: Array, label: str | None) -> Series:
@@ -112,10 +100,6 @@ def _series(collection: Collection, j: int, indices: Array, x: Array, label: str
     estimate = np.where(some.estimable[:, j], some.coef[:, j], np.nan)
     margin = some.margins(collection.level)[:, j]
     return Series(label=label, x=x, estimate=estimate, low=estimate - margin, high=estimate + margin)
-
-
-def _thinned(indices: Array) -> Array:
-    return indices[np.linspace(0, len(indices) - 1, min(len(indices), _MOST_POINTS)).round().astype(int)]
 
 
 def _name(keys: Sequence[Key], index: int) -> str:
@@ -150,8 +134,3 @@ def _cut_off_widest_bands(axes: Axes, course: EffectPanel) -> None:
     high = max(np.nanmax(estimates + reach), 0.0)
     if high > low:
         axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure

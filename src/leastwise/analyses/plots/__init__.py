@@ -1,25 +1,19 @@
 """The plots of a fit, by kind."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from ...core.canvas import Axes, Figure
 from ...core.errors import OptionError, Unsupported, listed, require_choice
 from ...core.front import option, spelt
 from ...dataset.opening import NewData
 from ...model.fitted import FittedModel
 from . import random_effects
 from .coefficients import coefficient_plot
-from .effects import EffectPanels, Subject, carried, effect_plot, effect_subjects, group_subjects, interaction_subjects
+from .effects import Subject, carried, effect_plot, effect_subjects, group_subjects, interaction_subjects
 from .fit import fit_plot
 from .posterior import posterior_plot
 from .residuals import NEEDS, kinds_over_time, partial_plot, residual_plot
 from .rows import PlotRows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _RESIDUAL_KINDS = ["residuals", "qq", "scale", "leverage", "calibration", "time", "acf", "diagnostics"]
 _KINDS_OF_TERMS = ["partial", "coefficients", "effects", "interactions", "posterior"]
@@ -46,7 +40,7 @@ def plot(model: FittedModel, kind: str, data: NewData | None, of: Sequence[str] 
         return fit_plot(PlotRows.of(model, data, carried(model, group_subjects(model))), data, ax)
     if kind in ("effects", "interactions"):
         subjects = _subjects(model, kind, of)
-        return effect_plot(EffectPanels(PlotRows.of(model, data, carried(model, subjects)), data), subjects, ax)
+        return effect_plot(PlotRows.of(model, data, carried(model, subjects)), data, subjects, kind.capitalize(), ax)
     if model.options.is_survey and kind in ("calibration", "time", "acf"):  # their bands are of a simple sample
         raise Unsupported(f"The plot {kind!r}", model.estimator.title, "Plot 'fit' or 'residuals'.")
     if kind in NEEDS:

@@ -1,13 +1,16 @@
-"""Binned scatters: where rows are too many to draw, their means within bins of the horizontal axis."""
+"""Means within bins of the horizontal axis: in place of rows that are too many to draw, and to show calibration."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.canvas import BLUE, GREY, RED, Axes, label, legend
 from ...core.interval_plots import Dots, Series
 from ...dataset.reader import carried_key
+from ...formula.design import observed_response
 from ...inference.residuals import Residuals
+from ...inference.solution import ETA, MEANS
 from ...numerics.block import Block
 from ...numerics.types import Array
 from .rows import PlotRows, values_in
@@ -29,9 +32,8 @@ def has_bins(rows: PlotRows) -> bool:
     Single events show little of their chance, so those are binned however few they are.
     """
     distribution = rows.model.distribution
-    return (
-        rows.is_sample or bool(distribution and distribution.is_binary)
-    ) and rows.model.estimator.statistic == "mean"
+    is_binary = bool(distribution and distribution.is_binary)
+    return (rows.is_sample or is_binary) and rows.model.estimator.statistic == "mean"
 
 
 def bin_means(rows: PlotRows, binnings: Sequence[Binning]) -> list[Dots]:
@@ -55,10 +57,12 @@ def bin_means(rows: PlotRows, binnings: Sequence[Binning]) -> list[Dots]:
         else:
             y = block.plus_offset(block.response)
             masses = block.masses
-        bins = np.searchsorted(edges, x, "right") + (
-            _BINS * block.keys[carried_key(binning.group)] if binning.group else 0
-        )
-        size = _BINS * (len(design.levels[binning.group]) if binning.group else 1)
+        bins, size = np.searchsorted(edges, x, "right"), _BINS
+        if binning.group:
+            bins, size = (
+                bins + _BINS * block.keys[carried_key(binning.group)],
+                _BINS * len(design.levels[binning.group]),
+            )
         known = np.isfinite(x + y)  # a predictor under impute() has gaps
         return np.array([np.bincount(bins[known], (masses * one)[known], size) for one in (1.0, x, y)])
 
@@ -78,3 +82,35 @@ def _edges(values: Array, shares: Array) -> Array:
 def _means(mass: Array, x: Array, y: Array) -> Dots:
     filled = np.flatnonzero(mass)
     return Dots(x=x[filled] / mass[filled], y=y[filled] / mass[filled], series=filled // _BINS)
+
+
+def draw_calibration(axes: Axes, rows: PlotRows) -> None:
+    """A bar is the range in which its bin's mean falls 95 times in 100, if the model is right and rows independent."""
+    model = rows.model
+    solution = model.solution
+    link = model.estimator.link
+    assert model.distribution
+    bins = int(np.clip(solution.profile.n**0.5 / 1.5, 3, 20))
+    edges = np.quantile(rows.seen.block.keys[ETA][rows.random], np.arange(1, bins) / bins, method="nearest")
+
+    def summarise(block: Block) -> Array:
+        working = solution.working(block)
+        eta = working.keys[ETA]
+        assert working.weights is not None
+        precisions = np.where(working.weights > 0, working.weights, np.inf)  # of the working response
+        variances = link.slope(eta) ** 2 / precisions * (1.0 if block.weights is None else block.weights)
+        values = (1.0, working.keys[MEANS], observed_response(block), variances)
+        return np.array([np.bincount(np.searchsorted(edges, eta), block.masses * each, bins) for each in values])
+
+    sums = rows.dataset.reduce(summarise)
+    mass = sums[0, sums[0] > 0]
+    fitted, observed, variance = sums[1:, sums[0] > 0] / mass
+    margin = 1.96 * np.sqrt(solution.goodness.variance * variance / mass)
+    is_share = model.distribution.is_share
+    low, high = np.clip([fitted - margin, fitted + margin], 0, 1 if is_share else None)
+    bars = axes.vlines(fitted, low, high, color=GREY, alpha=0.35, linewidth=4)
+    axes.axline((fitted[0], fitted[0]), slope=1, color=RED, linewidth=1.2)
+    (dots,) = axes.plot(fitted, observed, "o", color=BLUE, markersize=5)
+    noun = "probability" if is_share else "mean"
+    label(axes, "Calibration", x=f"Fitted {noun}", y=f"Observed {'share' if is_share else noun}")
+    legend(axes, [(dots, "A bin of rows"), (bars, "95% range if the model is right")])

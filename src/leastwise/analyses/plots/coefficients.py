@@ -1,14 +1,11 @@
 """The plot of the coefficients. Those that trace an effect through time are drawn as an event study."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import footnote, headline, panels, shortened
+from ...core.canvas import Axes, Figure, footnote, headline, panels, shortened
 from ...core.errors import OptionError
 from ...core.interval_plots import Forest, Series, draw_forest, event_figure, signed, write_estimates
 from ...core.notation import NOT_ESTIMABLE, confidence_level
@@ -25,10 +22,6 @@ from ..effects.treatment import has_effects, treatment_effects
 from ..summary import Coefficient, coefficient_table
 from .effects import with_level
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _MOST_TERMS = 40
 _LIKE_SCALES = 5  # columns whose standard deviations are within this factor can share an axis in their own units
 
@@ -39,9 +32,8 @@ def coefficient_plot(model: FittedModel, of: Sequence[str] = (), ax: Axes | None
         raise OptionError("This model has no coefficients to plot. Add a term to the formula.")
     if not of and has_effects(model):
         return treatment_effects(model, by="time").plot(ax=ax)
-    slots = [slot for name in of for slot in _slots(model, name)] or range(
-        min(design.width, design.intercepts or 1), design.width + 1
-    )
+    slopes = range(min(design.width, design.intercepts or 1), design.width + 1)
+    slots = [slot for name in of for slot in slots_named(model, name)] or slopes
     if not design.by_class and (figure := _event_study(model, slots, ax)):
         return figure
     profile = model.solution.profile
@@ -52,7 +44,7 @@ def coefficient_plot(model: FittedModel, of: Sequence[str] = (), ax: Axes | None
     return coefficient_figure([table[slot] for slot in slots], spreads[list(slots)], np.array(dummies), model.level, ax)
 
 
-def _slots(model: FittedModel, name: str) -> list[int]:
+def slots_named(model: FittedModel, name: str) -> list[int]:
     slots = [0] if name == "Intercept" and model.design.intercept else model.design.slots_named(str(name))
     if not slots:
         raise OptionError(no_such_term(str(name), model.terms))

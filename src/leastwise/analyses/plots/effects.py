@@ -1,14 +1,12 @@
 """Each predictor's effect, and each pair's interaction: adjusted means, with the rows' residuals about them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...core.canvas import Axes, Figure
 from ...core.errors import OptionError, Unsupported, listed
 from ...core.interval_plots import Dots, EffectPanel, Series, effects_figure
 from ...core.lazy import lazy
@@ -26,18 +24,15 @@ from ..effects.table import MOST_SERIES, series_of
 from .bins import Binning, bin_means, has_bins
 from .rows import MOST_PANELS, PlotRows
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 Subject = tuple[Predictor, ...]  # of one panel: the predictor on its axis, and perhaps another that gives its lines
 
 MOST_COLUMNS = 1_000  # of a model whose effects are drawn
 
 
-def effect_plot(panels: EffectPanels, subjects: Sequence[Subject], ax: Axes | None = None) -> Figure:
-    title = with_level(panels.model, "Effects" if len(subjects[0]) == 1 else "Interactions")
-    return effects_figure(panels.of(subjects), title, ax)
+def effect_plot(
+    rows: PlotRows, data: NewData | None, subjects: Sequence[Subject], title: str, ax: Axes | None
+) -> Figure:
+    return effects_figure(EffectPanels(rows, data).of(subjects), with_level(rows.model, title), ax)
 
 
 def with_level(model: FittedModel, title: str) -> str:
@@ -153,9 +148,8 @@ class EffectPanels:
             else:
                 eta = dots.y - self.rows.seen.raw
             y = link.mean(eta) + link.slope(eta) * (dots.y - eta)
-            dots = replace(
-                dots, y=y.clip(0, 1) if distribution and distribution.is_share and not link.of_differences else y
-            )
+            is_share = distribution and distribution.is_share and not link.of_differences
+            dots = replace(dots, y=y.clip(0, 1) if is_share else y)
         series = []
         for one in panel.series:
             low, high = np.sort([link.mean(one.low), link.mean(one.high)], axis=0)

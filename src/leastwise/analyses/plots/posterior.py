@@ -1,19 +1,15 @@
 """The posterior of each coefficient, as it narrows with the rows that have been seen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import BLUE, GREY, footnote, headline, literal, small_multiples
-from ...core.errors import OptionError, Unsupported
+from ...core.canvas import BLUE, GREY, Axes, Figure, footnote, headline, literal, small_multiples
+from ...core.errors import Unsupported
 from ...core.front import spelt
 from ...core.notation import confidence_level
 from ...dataset.opening import NewData
-from ...formula.hypotheses import no_such_term
 from ...inference.abilities import Ability
 from ...inference.tails import t_critical
 from ...model.fitted import FittedModel
@@ -23,10 +19,7 @@ from ...numerics.block import Block, merge
 from ...numerics.factor import factorise
 from ...numerics.moments import Moments
 from ...solvers.penalties import GaussianPrior
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .coefficients import slots_named
 
 _STAGES = 40
 _MOST_PANELS = 12
@@ -40,7 +33,7 @@ def posterior_plot(model: FittedModel, data: NewData | None, of: Sequence[str], 
         remedy = f"Fit with {spelt('penalty=lw.GaussianPrior()', '--prior auto')}."
         raise Unsupported("The plot 'posterior'", "a fit that has no prior", remedy)
     model.require(Ability.CONFIDENCE_INTERVAL)
-    slots = [slot for name in of for slot in _slots(model, name)] or range(design.width + 1)[design.shown]
+    slots = [slot for name in of for slot in slots_named(model, name)] or range(design.width + 1)[design.shown]
     ridge = np.full(design.width, prior_precision(prior, model.solution.profile))
     stages = _stages(model, data)
     factors = [factorise(moments, design.intercept, ridge) for moments in stages]
@@ -61,13 +54,6 @@ def posterior_plot(model: FittedModel, data: NewData | None, of: Sequence[str], 
     if len(slots) > _MOST_PANELS:
         footnote(all_axes, f"The first {_MOST_PANELS} of {len(slots):,} coefficients.")
     return figure
-
-
-def _slots(model: FittedModel, name: str) -> list[int]:
-    slots = [0] if name == "Intercept" and model.design.intercept else model.design.slots_named(name)
-    if not slots:
-        raise OptionError(no_such_term(name, model.terms))
-    return slots
 
 
 def _stages(model: FittedModel, data: NewData | None) -> list[Moments]:

@@ -1,24 +1,15 @@
 """The plots of a mixed model's predicted effects: in order of size, and against the normal curve."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core import canvas
-from ...core.canvas import BLUE, GREY, label, literal, points
+from ...core.canvas import BLUE, GREY, Axes, Figure, label, literal, points
 from ...core.interval_plots import Forest, draw_forest
 from ...core.notation import confidence_level
 from ...inference.abilities import Ability
 from ...inference.dependence import PredictedEffects
 from ...inference.tails import t_critical
 from ...model.fitted import FittedModel
-from ...numerics.types import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 KINDS = ["random-effects", "random-qq"]
 _MOST_NAMED = 40  # levels
@@ -45,27 +36,20 @@ def random_effects_plot(model: FittedModel, kind: str, ax: Axes | None = None) -
     return figure
 
 
-def _evenly(count: int, most: int) -> Array:
-    """Some of so many ranks, with the first and the last."""
-    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
-
-
 def _in_order(axes: Axes, effects: PredictedEffects, level: float) -> None:
     count = len(effects.estimate)
-    ranks = _evenly(count, _MOST_INTERVALS)
+    ranks = canvas.evenly(count, _MOST_INTERVALS)
     shown = np.argsort(-effects.estimate)[ranks]
     estimate = effects.estimate[shown]
     margin = t_critical(level, np.inf) * effects.std_error[shown]
+    low, high = estimate - margin, estimate + margin
     x_name = f"Predicted effect, with {confidence_level(level)} interval"
     if count <= _MOST_NAMED:
-        names = effects.labels(shown)
-        draw_forest(
-            axes, Forest(names=names, estimate=estimate, low=estimate - margin, high=estimate + margin, x_name=x_name)
-        )
+        draw_forest(axes, Forest(names=effects.labels(shown), estimate=estimate, low=low, high=high, x_name=x_name))
         axes.tick_params(axis="y", labelsize=8.5)
         return
     axes.axvline(0, color=GREY, linewidth=1)
-    axes.hlines(ranks + 1, estimate - margin, estimate + margin, color=BLUE, linewidth=0.8, alpha=0.5)
+    axes.hlines(ranks + 1, low, high, color=BLUE, linewidth=0.8, alpha=0.5)
     axes.plot(estimate, ranks + 1, "o", color=BLUE, markersize=2.5)
     axes.invert_yaxis()
     label(axes, x=x_name, y="Rank" if len(ranks) == count else f"Rank ({len(ranks)} of {count:,} levels are shown)")
@@ -75,13 +59,12 @@ def _normal_qq(axes: Axes, effects: PredictedEffects) -> None:
     from scipy.special import ndtri
 
     order = np.argsort(effects.standardised)[: np.count_nonzero(~np.isnan(effects.standardised))]
-    ranks = _evenly(len(order), _MOST_POINTS)
+    ranks = canvas.evenly(len(order), _MOST_POINTS)
     x = ndtri((ranks + 0.5) / len(order))
     y = effects.standardised[order[ranks]]
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
     points(axes, x, y, np.ones(len(x), bool))
     axes.margins(0.06)
-    for end, name, side in zip((0, -1), effects.labels(order[[0, -1]]), ("left", "right")):
-        offset = (5 if side == "left" else -5, -2)
-        axes.annotate(literal(name), (x[end], y[end]), offset, textcoords="offset points", ha=side, fontsize=8)
+    for end, name in zip((0, -1), effects.labels(order[[0, -1]])):
+        canvas.name_point(axes, name, x[end], y[end], upward=-2)
     label(axes, x="Normal quantile", y="Standardised effect")

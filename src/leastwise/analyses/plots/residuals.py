@@ -1,17 +1,13 @@
 """The plots for checking residuals: against the fit, against time, and about each predictor's effect."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import canvas
-from ...core.canvas import BLUE, GREY, RED, label, legend, literal, points, trend
+from ...core.canvas import BLUE, GREY, RED, Axes, Figure, label, legend, literal, points, trend
 from ...core.errors import OptionError
 from ...dataset.dataset import Dataset
 from ...dataset.timeline import local_days
@@ -23,12 +19,8 @@ from ...numerics.block import Block, merge
 from ...numerics.spool import in_order
 from ...numerics.summaries import Windows, lagged_products
 from ...numerics.types import Array
-from .calibration import draw_calibration
+from .bins import draw_calibration
 from .rows import PlotRows, combination
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 NEEDS = {
     "residuals": Ability.RESIDUAL_PLOTS,
@@ -169,17 +161,8 @@ def _numbered_points(axes: Axes, rows: PlotRows, x: Array, y: Array, size: Array
     points(axes, x, y, rows.random)
     axes.margins(0.06)
     for index, offset in zip(np.argsort(-np.nan_to_num(size)), _LABEL_OFFSETS):
-        if not np.isfinite(x[index] + y[index]):
-            continue
-        on_the_right = x[index] > np.mean(axes.get_xlim())
-        axes.annotate(
-            str(rows.block.rows[index] + 1),
-            (x[index], y[index]),
-            xytext=(-5 if on_the_right else 5, offset),
-            textcoords="offset points",
-            ha="right" if on_the_right else "left",
-            fontsize=8,
-        )
+        if np.isfinite(x[index] + y[index]):
+            canvas.name_point(axes, str(rows.block.rows[index] + 1), x[index], y[index], offset)
 
 
 def _against_time(axes: Axes, rows: PlotRows) -> None:
@@ -213,24 +196,21 @@ def _autocorrelations(axes: Axes, rows: PlotRows) -> None:
 
     solution = rows.model.solution
     estimate = _within_units if rows.dataset.options.panel else _of_one_series
-    correlogram = estimate(rows.dataset, solution.goodness.n, lambda block: solution.residuals(block).weighted[None])
-    lags = np.arange(1, len(correlogram.correlations) + 1)
-    noise = correlogram.noise
+    n = solution.goodness.n
+    correlations, noise, scope = estimate(rows.dataset, n, lambda block: solution.residuals(block).weighted[None])
+    lags = np.arange(1, len(correlations) + 1)
     axes.bar(lags, 2 * noise, width=1, bottom=-noise, color=_BAND, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=1)
-    axes.vlines(lags, 0, correlogram.correlations, color=BLUE, linewidth=1.6)
-    axes.plot(lags, correlogram.correlations, "o", color=BLUE, markersize=4)
+    axes.vlines(lags, 0, correlations, color=BLUE, linewidth=1.6)
+    axes.plot(lags, correlations, "o", color=BLUE, markersize=4)
     axes.set(xlim=(0.5, max(len(lags), 1) + 0.5), ylim=(-1, 1))
     axes.locator_params(axis="x", integer=True)
-    label(axes, literal(f"Autocorrelation {correlogram.scope}".strip(), 48), x="Lag", y="Correlation of residuals")
+    label(axes, literal(f"Autocorrelation {scope}".strip(), 48), x="Lag", y="Correlation of residuals")
     legend(axes, [(Patch(color=_BAND), "95% range for independent residuals")])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Correlogram:
-    correlations: Array  # at lags 1, 2 and so on
-    noise: Array  # independent residuals stay within this of zero, 95 times in 100
-    scope: str  # in words, if the residuals are not simply those of one series
+# The correlations at lags 1, 2 and so on; the bounds of independent residuals, 95 times in 100; and what they are of.
+_Correlogram = tuple[Array, Array, str]
 
 
 def _of_one_series(rows: Dataset, n: int, residuals: Callable[[Block], Array]) -> _Correlogram:
@@ -245,11 +225,8 @@ def _of_one_series(rows: Dataset, n: int, residuals: Callable[[Block], Array]) -
         periods += len(means)
     assert windows
     squares, *products = windows.padded(np.zeros((1, most)), np.empty((1, 0)))[: _most_lags(periods) + 1]
-    return _Correlogram(
-        correlations=np.array(products) / (squares or np.nan),
-        noise=np.full(len(products), _Z / math.sqrt(periods)),
-        scope="" if periods == n else "of each period's mean",
-    )
+    noise = np.full(len(products), _Z / math.sqrt(periods))
+    return np.array(products) / (squares or np.nan), noise, "" if periods == n else "of each period's mean"
 
 
 def _within_units(rows: Dataset, n: int, residuals: Callable[[Block], Array]) -> _Correlogram:
@@ -267,11 +244,8 @@ def _within_units(rows: Dataset, n: int, residuals: Callable[[Block], Array]) ->
             for total, values in zip(sums, (None, earlier * later, earlier**2, later**2)):
                 total += np.bincount(distances[near].astype(int), values, most + 1)
     pairs, products, earlier_squares, later_squares = np.where(sums[2:].all(axis=0), sums, np.nan)[:, 1:]
-    return _Correlogram(
-        correlations=products / np.sqrt(earlier_squares) / np.sqrt(later_squares),
-        noise=_Z / np.sqrt(pairs),
-        scope=f"within each {shown(rows.options.panel)}",
-    )
+    correlations = products / np.sqrt(earlier_squares) / np.sqrt(later_squares)
+    return correlations, _Z / np.sqrt(pairs), f"within each {shown(rows.options.panel)}"
 
 
 def _most_lags(periods: int) -> int:

@@ -18,7 +18,7 @@ from ...inference.solution import ETA, Solution
 from ...model.fitted import FittedModel
 from ...model.rows import training_rows
 from ...numerics.affine import evaluate
-from ...numerics.block import Block, join, merge, scramble
+from ...numerics.block import Block, join, scramble
 from ...numerics.double import widen
 from ...numerics.keyed_sums import KeyedSums
 from ...numerics.summaries import Firsts, Top
@@ -81,16 +81,16 @@ class PlotRows:
             wanted = (*curves, *filter(None, on_axes), *carry)
             rows = rows.with_reader(replace(rows.reader, carry=tuple(dict.fromkeys(wanted))))
         most = min(MOST_RANDOM_ROWS, max(200, 4_000_000 // (model.design.width + 1)))
-        chosen = rows.reduce(lambda block: _Chosen.of(block, solution, most))
-        block = join([part.block for part in (chosen.random, *chosen.notable)])
+        histogram, random, notable = rows.reduce(lambda block: _choose(block, solution, most))
+        block = join([part.block for part in (random, *notable)])
         block = block.take(np.unique(block.rows, return_index=True)[1])
         return PlotRows(
             model=model,
             dataset=rows,
             block=block,
             seen=_residuals(solution, block),
-            random=np.isin(block.rows, chosen.random.block.rows),
-            histogram=chosen.histogram,
+            random=np.isin(block.rows, random.block.rows),
+            histogram=histogram,
             curves=curves,
             axes=axes,
             dates=_dates_among(rows, rows.reader.carry),
@@ -107,6 +107,10 @@ class PlotRows:
 
     def values(self, name: str) -> Array:
         return values_in(self.block, self.model.design, name)
+
+    @property
+    def response(self) -> Array:
+        return self.block.plus_offset(self.block.response)
 
     def is_logged(self, name: str) -> bool:
         """Whether a predictor gets a logarithmic axis: the terms take only its logarithm, and it spans decades."""
@@ -183,37 +187,18 @@ def _strongest_curves(model: FittedModel) -> list[str]:
     return [name for name in curves if name in strongest]
 
 
-@dataclass(frozen=True, eq=False)
-class _Chosen:
-    histogram: KeyedSums
-    random: Top
-    notable: tuple[Top | Firsts, ...]  # the most extreme rows, and one from each cell of a grid over each plot
-
-    @staticmethod
-    def of(block: Block, solution: Solution, most: int) -> "_Chosen":
-        seen = _residuals(solution, block)
-        goodness = solution.goodness
-        fineness = 0.3 * most**0.5
-        by_residual = _cells(seen.normal, fineness) << 32
-        by_fitted = _cells(_standard_fitted(solution, block, seen), fineness)
-        by_leverage = _cells(seen.leverage * goodness.n / (goodness.df_model or 1), fineness)
-        return _Chosen(
-            histogram=KeyedSums.of(_histogram_bins(seen), (seen.counts * (seen.weights > 0))[None]),
-            random=Top.of(block, scramble(block.rows).astype(float), most),
-            notable=(
-                Top.of(block, np.nan_to_num(np.abs(seen.standardized)), 3),
-                Top.of(block, np.nan_to_num(seen.cooks), 3),
-                Firsts.of(block, by_residual + by_fitted),
-                Firsts.of(block, by_residual + by_leverage),
-            ),
-        )
-
-    def merge(self, other: "_Chosen") -> "_Chosen":
-        return _Chosen(
-            histogram=self.histogram.merge(other.histogram),
-            random=self.random.merge(other.random),
-            notable=merge(self.notable, other.notable),
-        )
+def _choose(block: Block, solution: Solution, most: int) -> tuple[KeyedSums, Top, tuple[Top | Firsts, ...]]:
+    """The histogram; the random rows; and the most extreme ones, with one from each cell of a grid over each plot."""
+    seen = _residuals(solution, block)
+    goodness = solution.goodness
+    fineness = 0.3 * most**0.5
+    by_residual = _cells(seen.normal, fineness) << 32
+    by_fitted = _cells(_standard_fitted(solution, block, seen), fineness)
+    by_leverage = _cells(seen.leverage * goodness.n / (goodness.df_model or 1), fineness)
+    histogram = KeyedSums.of(_histogram_bins(seen), (seen.counts * (seen.weights > 0))[None])
+    extreme = (Top.of(block, np.nan_to_num(size), 3) for size in (np.abs(seen.standardized), seen.cooks))
+    in_cells = (Firsts.of(block, by_residual + across) for across in (by_fitted, by_leverage))
+    return histogram, Top.of(block, scramble(block.rows).astype(float), most), (*extreme, *in_cells)
 
 
 def _standard_fitted(solution: Solution, block: Block, seen: Residuals) -> Array:

@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain
-from typing import TYPE_CHECKING
 
-from ...core.canvas import as_png, literal
+from ...core.canvas import Figure, as_png, literal
 from ...core.errors import OptionError, listed
 from ...core.interval_plots import effects_figure
 from ...core.notation import count, is_defined, number, r_squared
@@ -53,9 +52,6 @@ from ..plots.rows import PlotRows
 from ..summary import goodness_lines, printed_coefficients, setting_lines
 from ..trace import trace_of
 from .sentences import sentences
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CAPTIONS = {  # in the order of the page
     "fit": "The points should scatter evenly about the fit.",
@@ -276,7 +272,7 @@ def _galleries(model: FittedModel, data: NewData | None) -> dict[str, object]:
     }
 
 
-def _pictures(figures: Mapping[str, Sequence["Figure"]], captions: Mapping[str, str]) -> list[dict[str, object]]:
+def _pictures(figures: Mapping[str, Sequence[Figure]], captions: Mapping[str, str]) -> list[dict[str, object]]:
     return [
         {
             "kind": kind,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import literal, panels
+from ...core.canvas import Axes, Figure, literal, panels
 from ...core.errors import Note, OptionError
 from ...core.notation import number
 from ...core.page import Part, Table
@@ -30,10 +29,6 @@ from ...numerics.moments import Moments
 from ...numerics.types import Array
 from .error_curve import ChosenModels, ErrorCurve
 from .folds import FoldPlan, split_into_folds
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

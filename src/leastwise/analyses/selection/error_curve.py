@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import BLUE, GREY, RED, label, legend
+from ...core.canvas import BLUE, GREY, RED, Artist, Axes, label, legend
 from ...core.errors import OptionError, require_choice
 from ...core.notation import number
 from ...dataset.sample import Sample
@@ -18,10 +17,6 @@ from ...numerics.block import Block
 from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from .folds import FoldedSample
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
 
 RULES = ("min", "1se")
 

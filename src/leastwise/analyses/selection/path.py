@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import COLOURS, label, legend, panels
+from ...core.canvas import COLOURS, Axes, Figure, label, legend, panels
 from ...core.errors import Note, OptionError, counted, require_choice
 from ...core.front import options
 from ...core.notation import count, number
@@ -24,10 +23,6 @@ from ...numerics.types import Array
 from ...solvers.penalties import ElasticNet
 from .error_curve import ChosenModels, ErrorCurve
 from .folds import FoldPlan, split_into_folds
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _FURTHER_DEPTH = 1e-4  # by which the automatic grid is stretched, if the error is still falling at its end
 _PRINTED_ALPHAS = 12

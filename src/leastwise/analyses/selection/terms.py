@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.canvas import BLUE, RED, label, literal, panels
+from ...core.canvas import BLUE, RED, Axes, Figure, label, literal, panels
 from ...core.errors import DataError, Note, OptionError, counted
 from ...core.front import option, options, spelt
 from ...core.interval_plots import write_estimates
@@ -30,10 +29,6 @@ from ...model.fitted import FittedModel
 from ...model.rows import rows_for_formula, training_rows
 from .error_curve import ChosenModels
 from .submodels import RefittedSubmodels, Submodels, Subset
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 METHODS = ("stepwise", "forward", "backward", "exhaustive")
 MOST_COLUMNS = 1_000
