@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ...core.errors import DataError, Note, counted
 from ...core.front import option, options
-from ...core.schema import FLAG, Record
+from ...core.schema import FLAG
 from ...dataset.absorbed_levels import level_names
 from ...dataset.dataset import Dataset
 from ...dataset.sample import Sample
@@ -110,7 +110,7 @@ class Mixed(ByLikelihood):
             measures=deviations,
         )
 
-    def statistics(self, design: Design, solution: Solution, tests: Tests) -> Record:
+    def statistics(self, design: Design, solution: Solution, tests: Tests) -> dict[str, Any]:
         return super().statistics(design, solution, tests) | {
             "groupings": [{"name": name, "levels": count} for name, count in state_of(solution).random_levels.items()],
             "random_covariance": solution.state.random_covariance(),
