@@ -107,4 +107,6 @@ def _scores_and_traces(pieces: Array) -> Array:
 
 def _leverages(pieces: Array) -> Array:
     columns = pieces[..., :-1]
+    if pieces.strides[0] == pieces.itemsize:  # matmul is slow where the pieces run side by side
+        return np.asarray(np.einsum("nka,nkb->abn", columns, columns).reshape(-1, len(pieces)))
     return np.asarray((columns.mT @ columns).reshape(len(pieces), -1).T)
