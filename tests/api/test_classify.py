@@ -7,6 +7,7 @@ from scipy import sparse
 from support import close, codes, command, dataset, note
 
 import leastwise as lw
+from leastwise.analyses.classify import sparse_ridge
 
 IRIS = pd.read_csv(dataset("iris"))
 X, CODES = IRIS.iloc[:, :4].to_numpy(), np.repeat([0, 1, 2], 50)
@@ -30,6 +31,29 @@ def test_the_indicator_method(hold):
     model = lw.classify(hold(X), CODES, method="indicator", penalty=lw.GaussianPrior(2))
     close([fit.coef for fit in model.fits], coef.T)
     assert model.predict(hold(X)).tolist() == (A @ coef).argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize(
+    ("intercept", "penalty", "unused"), [(True, 1, "dual_ridge"), (True, 0.01, "_sweep"), (False, 1, "_sweep")]
+)
+def test_a_large_sparse_matrix_gives_the_exact_ridge(classes, intercept, penalty, unused, monkeypatch):
+    monkeypatch.delattr(sparse_ridge, unused)
+    random = np.random.default_rng(classes)
+    labels = np.sort(random.integers(classes, size=650))
+    words = random.random((650, 700)) * (random.random((650, 700)) < 3 / np.arange(1, 701)) / 3
+    words[:, 5], words[:, 6], words[7] = 0, 0.1, np.eye(700)[6] * 0.1  # an empty column, a constant one, a bare row
+    weights = random.uniform(0.5, 2, 650)
+    ridge = lw.Ridge(penalty / weights.sum(), standardize=False)
+    options = {"method": "indicator", "penalty": ridge, "weights": weights, "intercept": intercept}
+    model = lw.classify(sparse.csr_array(words), labels, **options)
+    rows = np.c_[np.ones((650, int(intercept))), words]
+    indicators = np.eye(classes)[labels]
+    diagonal = np.diag([0] * intercept + [penalty] * 700)
+    coef = np.linalg.solve(rows.T * weights @ rows + diagonal, rows.T * weights @ indicators)
+    close([fit.coef for fit in model.fits], coef.T, 0, atol=1e-8)  # it stops at 1e-10 of a response's norm
+    close([fit.rss for fit in model.fits], weights @ (indicators - rows @ coef) ** 2, 1e-9)
+    assert model.accuracy == np.mean((rows @ coef).argmax(axis=1) == labels)
 
 
 @pytest.mark.slow

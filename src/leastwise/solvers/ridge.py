@@ -25,7 +25,7 @@ _USABLE_SCALES = 1e4  # up to which it will do where there is no other way
 
 _LEAST_COMPLEMENT = 1e-12  # a leverage this close to 1 leaves the residual no digits
 
-_TOLERANCE = 1e-10  # of the dual residual, as a share of the response
+TOLERANCE = 1e-10  # of the dual residual, as a share of the response
 _MOST_ITERATIONS = 2_000
 
 
@@ -247,7 +247,7 @@ def _conjugate_gradients(times: LinearMap, right: Array) -> Array | None:
     direction = aligned(*right.shape)
     direction[:] = remainder
     squares = _column_dots(remainder, remainder)
-    wanted = _TOLERANCE**2 * squares
+    wanted = TOLERANCE**2 * squares
     for _ in range(_MOST_ITERATIONS):
         going = squares > wanted
         if not going.any():

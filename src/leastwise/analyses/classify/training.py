@@ -119,7 +119,8 @@ class Rule:
 
     def __call__(self, block: Block) -> Array:
         """Each row's class, as its index among the classes."""
-        fitted = evaluate(block, self.coefs)
+        apart = block.sparse and self.coefs.shape[1] == 2  # SciPy takes less time over two vectors one by one
+        fitted = np.vstack([evaluate(block, part) for part in np.split(self.coefs, 1 + apart, axis=1)])
         if self.centroids is None:
             return np.asarray(fitted.argmax(axis=0))
         return np.asarray(np.abs(fitted - self.centroids[:, None]).argmin(axis=0))
@@ -141,14 +142,14 @@ class Rule:
         return collected.values if collected else np.empty(0, int)
 
     def accuracy(self, rows: Dataset, classes: list[Label]) -> Accuracy:
-        size = len(classes)
-
-        def confusion(block: Block) -> Array:
-            cells = np.bincount(block.keys[CLASSES] * size + self(block), block.counts, size * size)
-            return cells.reshape(size, size).astype(int)
-
-        table, tally = rows.reduce_with_tally(confusion)
+        table, tally = rows.reduce_with_tally(self.confusion)
         return Accuracy(classes, table, tuple(note for note in left_out(tally) if note.warn))
+
+    def confusion(self, block: Block) -> Array:
+        """Counts of a block's rows, by true and predicted class."""
+        size = self.coefs.shape[1] if self.centroids is None else len(self.centroids)
+        cells = np.bincount(block.keys[CLASSES] * size + self(block), block.counts, size * size)
+        return cells.reshape(size, size).astype(int)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -226,7 +227,8 @@ def train_classifier(
     rows = trained.with_precision(regressions[0].exact_columns)
     if method == "centroid":
         rule = replace(rule, centroids=_centroids(rows, regressions[0]))
-    train = replace(rule.accuracy(rows, classes), notes=())
+    held = sample.block if method != "logistic" else None
+    train = Accuracy(classes, rule.confusion(held) if held and held.sparse else rows.reduce(rule.confusion))
     test = None
     notes = list(dict.fromkeys(n for model in regressions for n in model.notes if n.code not in _ON_REGRESSION))
     if split:
