@@ -94,6 +94,8 @@ def fit_int64(values: Array) -> bool:
 def numbered(keys: Array) -> tuple[Array, Array]:
     """Number int64 keys from 0 in order of appearance. Returns each row's number, and each number's first row."""
     keys = np.ascontiguousarray(keys, np.int64)
+    if not len(keys):
+        return keys, keys
     lowest = int(keys.min())
     span = int(keys.max()) - lowest + 1
     if python_allowance.seconds or span > 2 * len(keys):  # keys that lie closer together need no hashing

@@ -9,7 +9,7 @@ from ..core.errors import DataError, OptionError, listed
 from ..core.front import option
 from ..core.time_steps import Step, Times, step_name
 from ..data.columns import CellError, Column, Labels, Role, as_dates, as_labels, is_missing, shown
-from ..data.keys import joint_fingerprints, sort_keys
+from ..data.keys import joint_fingerprints, numbered, sort_keys
 from ..data.notation import ISO
 from ..data.source import Source, read_whole
 from ..formula.special_terms import Shift
@@ -118,10 +118,7 @@ def order_keys(column: Column, name: str, where: Callable[[int], str], error: ty
 
 
 def _unit_numbers(columns: list[Column], size: int) -> Array:
-    if not (columns and size):
-        return np.zeros(size, np.int64)
-    keys = joint_fingerprints(columns)
-    return HashTable.of(keys).find(keys)
+    return numbered(joint_fingerprints(columns))[0] if columns else np.zeros(size, np.int64)
 
 
 def _ranks_within(units: Array) -> Array:
