@@ -40,6 +40,11 @@ def test_each_imputation_of_a_survey_is_a_whole_sample_with_the_design_s_df(desi
     assert_both_ways("y ~ x + g", long, R[design], sampling="pw", strata="region", cluster=cluster)
 
 
+def test_fits_by_liml_pool_though_each_has_its_own_kappa():
+    fits = [lw.fit("chl ~ 1 | bmi ~ age", rows, method="liml") for rows in SETS]
+    close(lw.pool(fits).coef, sum(fit.coef for fit in fits) / len(fits))
+
+
 def test_terms_are_matched_by_name():
     formulas = ["chl ~ age + bmi", *["chl ~ bmi + age"] * 4]
     assert_equals_r(lw.pool(map(lw.fit, formulas, SETS)).to_dict(), R["linear"])

@@ -201,3 +201,11 @@ def test_the_plot_and_the_report(tmp_path):
     fit.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Once units are treated, average y is 1.28 higher" in page and "Event study" in page
+
+
+def test_absorbing_the_cohort_does_not_drop_the_controls():
+    rows = planted([2003, 2006, np.nan])
+    formula = "y ~ staggered(first, year) | first + year"
+    with pytest.raises(lw.DataError, match="after the last period"):
+        lw.fit(formula, rows)
+    close(lw.fit(formula, rows.fillna(9999)).effects()[0].estimate, rows.query("effect > 0").effect.mean())

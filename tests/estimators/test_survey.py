@@ -86,13 +86,66 @@ def test_tests_are_wald_tests_of_the_design():
 
 def test_means_and_slopes_are_those_of_the_population():
     fit = lw.fit("event ~ x + g", ROWS, family="binomial", **BOTH)
-    for field, expected in R["margins"].items():
-        close([row[field] for row in fit.means("g")], expected, 1e-6)
+    close(fit.means("g")["estimate"], R["margins"]["estimate"], 1e-6)
     used = ROWS.dropna()
     chance = fit.predict(used)
     close(fit.slopes("x")[0].estimate, fit["x"].estimate * np.average(chance * (1 - chance), weights=used.pw))
     curved = lw.fit("y ~ poly(x, 2) * g", ROWS, **BOTH)
     close(curved.means("g")[1].estimate, np.average(curved.predict(used.assign(g="b")), weights=used.pw))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize(("response", "family"), [("y", None), ("event", "binomial"), ("visits", "poisson")])
+def test_the_population_s_mean_has_the_error_of_the_survey_s_mean(design, response, family, batch_rows):
+    batch_rows(70)
+    (found,) = lw.fit(f"{response} ~ z + g", FILE, family=family, **DESIGNS[design]).means()
+    expected = lw.fit(f"{response} ~ 1", ROWS, **DESIGNS[design])["Intercept"]
+    close([found.estimate, found.std_error], [expected.estimate, expected.std_error], 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "ask"),
+    [
+        ("y ~ I(z / 1e9) * g", {}, lambda fit: [*fit.means("g"), *fit.means("g").pairs(), *fit.slopes()]),
+        ("event ~ x + g", {"family": "binomial"}, lambda fit: [*fit.means("g"), *fit.slopes(by="region")]),
+        ("event ~ x + I(event * (z > 2))", {"family": "binomial"}, lambda fit: fit.slopes("x")),
+        ("visits ~ x | g", {"family": "poisson"}, lambda fit: fit.slopes("x")),
+        ("y ~ g | x ~ z + visits", {"method": "liml"}, lambda fit: fit.means("g")),
+    ],
+)
+@pytest.mark.slow
+def test_means_and_slopes_allow_for_which_rows_were_drawn(formula, options, ask):
+    """A cluster's score is the derivative of an estimate by the logarithm of its weights."""
+    rows = ROWS.query("psu < 4 & (region != 'south' | psu < 3)").assign(region=lambda rows: rows.region > "o")
+    rows = rows.assign(psu=rows.psu + 3 * ROWS.region.isin(["east", "west"]))
+
+    def estimates(within, step):
+        changed = rows.assign(pw=rows.pw * (1 + step * within))
+        return np.array([row.estimate for row in ask(lw.fit(formula, changed, sampling="pw", **options))])
+
+    variance = 0
+    for region, stratum in rows.groupby("region"):
+        clusters = [(rows.region == region) & (rows.psu == psu) for psu in stratum.psu.unique()]
+        scores = [(estimates(within, 1e-4) - estimates(within, -1e-4)) / 2e-4 for within in clusters]
+        variance += len(scores) * np.var(scores, axis=0, ddof=1)
+    found = [row.std_error for row in ask(lw.fit(formula, rows, **options, **BOTH))]
+    close(found, np.sqrt(variance), 0.05 if "method" in options else 1e-5)  # two-stage scores hold the first stage
+
+
+def test_without_its_rows_a_survey_s_means_have_no_errors(tmp_path):
+    fit = lw.fit("y ~ x + g", ROWS, **BOTH)
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    means = loaded.means("g")
+    close(means["estimate"], fit.means("g")["estimate"])
+    assert "needs_rows" in codes(means) and np.isnan(means["std_error"]).all()
+    close(loaded.means("g", data=ROWS)["std_error"], fit.means("g")["std_error"])
+    close(loaded.slopes("x")[0].std_error, R["both"]["linear"]["std_error"][1])
+
+
+def test_effects_within_clusters_cost_no_degrees_of_freedom():
+    fit = lw.fit("y ~ x | region:psu", ROWS, **BOTH)
+    assert fit.errors.df == lw.fit("y ~ x", ROWS, **BOTH).errors.df and fit["x"].p > 0
 
 
 @pytest.mark.parametrize("design", ["both", "strata"])

@@ -50,13 +50,10 @@ theta <- MASS::glm.nb(visits ~ x, used$variables, weights = pw / mean(pw), epsil
 values$negative_binomial <- table_of(fit(visits ~ x, design, MASS::negative.binomial(theta)))
 values$instrumented <- unname(SE(svyivreg(y ~ x | z, used)))
 values$wald <- with(regTermTest(fit(event ~ x + g, design, quasibinomial()), ~g), c(Ftest, p))
-# The second part of this variance is that of the covariates' distribution, which is taken as known.
 margins <- suppressWarnings(svypredmeans(
   svyglm(event ~ x, used, family = quasibinomial(), epsilon = 1e-14), ~g, predictat = factor(c("a", "b", "c"))
 ))
-values$margins <- list(
-  estimate = unname(coef(margins)), std_error = sqrt(diag(attr(attr(margins, "var"), "parts")[[1]]))
-)
+values$margins <- list(estimate = unname(coef(margins)))
 
 # Multiple imputation.
 long <- complete(mice(nhanes2, m = 5, seed = 1, printFlag = FALSE), "long")

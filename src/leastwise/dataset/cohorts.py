@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..core.errors import DataError, Note
-from ..data.columns import Batch
+from ..data.columns import Batch, is_missing
 from ..formula.evaluate import Evaluator
 from ..formula.special_terms import AbsorbedFactor
 from ..formula.staggered import STAGGERED
-from ..formula.syntax import is_call
+from ..formula.syntax import Node, is_call, names_in
 from ..numerics.keyed_sums import KeyedSums
 from .dataset import Dataset
 
@@ -39,6 +39,7 @@ def check_cohorts(dataset: Dataset) -> list[Note]:
         powers = np.vstack([np.ones(len(rows)), codes, codes**2])
         return tuple(KeyedSums.of(factor.fingerprints(evaluator, fitting=False), powers) for factor in factors)
 
+    _require_controls_kept(dataset, start)
     units = []  # each factor that is not of periods, with the number of its levels that have several cohorts
     has_cohorts = has_periods = False
     by_factor = dataset.reduce_batches(summarise)
@@ -60,3 +61,13 @@ def check_cohorts(dataset: Dataset) -> list[Note]:
         raise DataError(f"{label} needs an effect for each unit and period. Absorb them: y ~ {label} | unit + {period}")
     message = f"No effect is fitted for each {period}, so any trend is taken for the treatment's. Absorb {period} too."
     return [] if has_periods else [Note("no_period_effects", message, warn=True)]
+
+
+def _require_controls_kept(dataset: Dataset, start: Node) -> None:
+    """A first period that is missing marks a control, but anywhere else in the model it would drop the row."""
+    names = [name for name in names_in(start) if name in dataset.reader.needs and name not in dataset.reader.optional]
+    if names and dataset.reduce_batches(lambda batch: sum(int(is_missing(batch.columns[n]).sum()) for n in names)):
+        raise DataError(
+            f"{start} is missing for the units that are never treated, so its use outside staggered() would drop "
+            "them. Give those units a first period after the last period."
+        )

@@ -22,7 +22,7 @@ class Contrasts:
     """A row for each function: its weight on each slot, the intercept's first, and then a constant."""
 
     matrix: Array
-    among_effects: Array | None = None  # further whitened coordinates, for functions of absorbed effects too
+    further: Array | None = None  # more coordinates, for functions of absorbed effects or of a population too
 
     @property
     def weights(self) -> Array:
@@ -30,7 +30,7 @@ class Contrasts:
 
     def differences(self, first: Array, second: Array) -> "Contrasts":
         """The rows at the first indices less those at the second."""
-        more = self.among_effects
+        more = self.further
         return Contrasts(self.matrix[first] - self.matrix[second], None if more is None else more[first] - more[second])
 
     def values(self, solution: Solution) -> Array:
@@ -45,7 +45,7 @@ class Contrasts:
         no_constant = np.zeros((*factor.basis.shape[:2], 1))
         functions = np.concatenate([no_constant, factor.basis], axis=2)
         directions: Array = evaluate(Block([self.weights], len(self.matrix)), functions).T * factor.scale
-        return directions if self.among_effects is None else np.hstack([directions, self.among_effects])
+        return directions if self.further is None else np.hstack([directions, self.further])
 
     def broken_aliases(self, solution: Solution) -> Array:
         """Whether each row's value changes along each exact dependency among the columns."""

@@ -5,6 +5,7 @@ domain count in n and have no score. Where there are no clusters, each row is on
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from .solution import Solution
 _STRATUM = "stratum"  # among a block's keys: its index
 _DRAWN = "drawn"  # and its n
 
+Sums = tuple[Any, KeyedSums]  # with clusters, their scores and homes; without, what `_sums` gives
+
 
 @dataclass(frozen=True)
 class DesignBased(Covariance):
@@ -32,42 +35,54 @@ class DesignBased(Covariance):
     clusters: tuple[str, ...]  # the name of their column, if there is one, for messages
 
     def estimate(self, solution: Solution, rows: Rows) -> Vcov:
-        products, by_stratum = (_of_clusters if self.clusters else _of_rows)(solution, rows)
-        sums = by_stratum.unordered()
-        units = round(sums[0].sum())
-        strata = sums.shape[1]
-        design_df = units - strata
-        df = design_df + 1 - solution.goodness.df_model
+        def summarise(block: Block) -> Sums:
+            if self.clusters:
+                return scores_by_cluster(solution, block, cluster_key(block)), _homes(block)
+            return self.sums(block, solution.residuals(block).scores)
+
+        meat, units, strata = self.meat(rows.reduce(summarise))
+        # An effect within one cluster adds nothing to that cluster's score, and so costs no degree of freedom.
+        nested = solution.state.nested_parameters(rows, self.clusters) if self.clusters else 0
+        parameters = solution.goodness.df_model - nested
+        df = units - strata + 1 - parameters
         # That sandwich finds the estimates that rest on one cluster or row, whose variance this one misses as well.
         unstratified = Clustered(self.clusters) if self.clusters else Heteroskedastic("hc0")
         return replace(
             unstratified.estimate(solution, rows),
             errors=Errors(self.kind, df if df > 0 else NAN, clusters=(units,) if self.clusters else None),
-            meat=products - sums[1:] @ sums[1:].T,
-            notes=() if df > 0 else (self._on_no_df(design_df, solution.goodness.df_model),),
+            meat=meat,
+            notes=() if df > 0 else (self._on_no_df(units, strata, parameters),),
         )
 
-    def _on_no_df(self, design_df: int, coefficients: float) -> Note:
+    def sums(self, block: Block, scores: Array) -> Sums:
+        """What `meat` needs of a block, given a column of scores for each row. Those of blocks can be merged."""
+        if self.clusters:
+            return KeyedSums.of(cluster_key(block), scores), _homes(block)
+        return _sums(scores, block.keys[_STRATUM], block.keys[_DRAWN])
+
+    def meat(self, sums: Sums) -> tuple[Array, int, int]:
+        """The covariance of the scores' totals, and how many clusters or rows, and strata, the domain has."""
+        if self.clusters:
+            scores, (sizes, strata, drawn) = (each.totals()[1] for each in sums)
+            sums = _sums(scores, np.rint(strata / sizes).astype(np.int64), drawn / sizes)
+        products, by_stratum = sums
+        totals = by_stratum.unordered()
+        return products - totals[1:] @ totals[1:].T, round(totals[0].sum()), totals.shape[1]
+
+    def _on_no_df(self, units: int, strata: int, parameters: float) -> Note:
         other = options(errors="cluster" if self.clusters else "hc1")
+        without = f" with no {option('strata')}" if strata > 1 else ""
         message = (
-            f"The design's {counted(design_df, 'degree')} of freedom cannot bear {counted(coefficients, 'parameter')}, "
-            f"so there are no tests or intervals. Use fewer terms, or {other} with no {option('strata')}."
+            f"The design's {counted(units - strata, 'degree')} of freedom cannot bear "
+            f"{counted(parameters, 'parameter')}, so there are no tests or intervals. "
+            f"Use fewer terms, or {other}{without}."
         )
         return Note("no_design_df", message, warn=True)
 
 
-def _of_rows(solution: Solution, rows: Rows) -> tuple[Array, KeyedSums]:
-    return rows.reduce(lambda block: _sums(solution.residuals(block).scores, block.keys[_STRATUM], block.keys[_DRAWN]))
-
-
-def _of_clusters(solution: Solution, rows: Rows) -> tuple[Array, KeyedSums]:
-    def summarise(block: Block) -> tuple[KeyedSums, KeyedSums]:
-        keys = cluster_key(block)
-        homes = np.array([np.ones(block.size), block.keys[_STRATUM], block.keys[_DRAWN]])
-        return scores_by_cluster(solution, block, keys), KeyedSums.of(keys, homes)
-
-    scores, (sizes, strata, drawn) = (sums.totals()[1] for sums in rows.reduce(summarise))
-    return _sums(scores, np.rint(strata / sizes).astype(np.int64), drawn / sizes)
+def _homes(block: Block) -> KeyedSums:
+    """By cluster: its rows, and their sums of the stratum's index and of its n."""
+    return KeyedSums.of(cluster_key(block), np.array([np.ones(block.size), block.keys[_STRATUM], block.keys[_DRAWN]]))
 
 
 def _sums(scores: Array, strata: Array, drawn: Array) -> tuple[Array, KeyedSums]:

@@ -58,9 +58,10 @@ def with_errors_of_effects(model: FittedModel, rows: Rows, tangents: Array) -> t
         widened = _WidenedState(**{field.name: getattr(state, field.name) for field in fields(state)}, further=further)
         factor = replace(solution.factor, effects=np.pad(solution.factor.effects, added))
         lone = None if vcov.unestimated is None else np.pad(vcov.unestimated, ((0, 0), added))
-        vcov = covariance.estimate(replace(solution, state=widened, factor=factor), rows)
+        solution = replace(solution, state=widened, factor=factor)
+        vcov = covariance.estimate(solution, rows)
         vcov = replace(vcov, unestimated=lone, notes=model.vcov.notes)
-    return replace(model, vcov=vcov), replace(contrasts, among_effects=directions)
+    return replace(model, solution=solution, vcov=vcov), replace(contrasts, further=directions)
 
 
 def _with_effects_refitted(state: AbsorbedState, matrix: Array, by_effect: Array) -> Array:

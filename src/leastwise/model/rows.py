@@ -28,8 +28,8 @@ T = TypeVar("T")
 def _rows_are_absent() -> DataError:
     return DataError(
         "This needs the training rows, which a loaded or updated model does not hold. Pass them as data= to check, "
-        "cross_validate, influence, means, slopes, plot, report, test or with_errors; for fitted values or a score, "
-        "use predict(data) or score(data)."
+        "cross_validate, influence, means, slopes, plot, report, test, weak_interval or with_errors; for fitted values "
+        "or a score, use predict(data) or score(data)."
     )
 
 

@@ -309,13 +309,29 @@ def _contrasts(design: Design, grid: Grid, splits: Sequence[_Split], averages: M
     return Contrasts(columns.T)
 
 
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """Margins that were averaged over the training rows. Each has a value for each group at each point."""
+
+    contrasts: list[Contrasts]  # by margin
+    groups: list[dict[str, Value]]  # their labels
+    influence: Callable[[Cases], list[Array]] | None  # by margin: what each row adds to each value; None if all agree
+
+
 def over_rows(
     rows: Observed, prediction: Sequence[Product], margins: Sequence[Margin], link: Link, by: Mapping[str, str]
-) -> tuple[list[Contrasts], list[dict[str, Value]]]:
-    """For each margin, a contrast for each group at each point, from one pass at most; and the groups' labels."""
-    if link.is_linear and not (by or any(margin.needs for margin in margins)):
-        return margin_contrasts(rows.model.design, margins, rows), [{}]
-    return _RowByRow(prediction, rows.model.solution, link, by).contrasts(rows, margins)
+) -> Averages:
+    """Average the margins, in one pass at most."""
+    solution = rows.model.solution
+    by_row = _RowByRow(prediction, solution, link, by)
+    if not link.is_linear or by or any(margin.needs for margin in margins):
+        return by_row.averages(rows, margins)
+    contrasts = margin_contrasts(rows.model.design, margins, rows)
+    if not any(_Split.of(one, margin.grid, rows).varying.pieces for margin in margins for one in margin.products):
+        return Averages(contrasts, [{}], None)
+    means = [one.values(solution)[:, None] for one in contrasts]
+    masses = [np.full(one.shape, solution.profile.weight) for one in means]
+    return Averages(contrasts, [{}], partial(by_row.influence, margins, [0], means, masses))
 
 
 @dataclass(frozen=True, eq=False)
@@ -331,7 +347,7 @@ class _RowByRow:
     link: Link
     by: Mapping[str, str]  # the columns that group the rows, each with its label in the design if it is a category
 
-    def contrasts(self, rows: Observed, margins: Sequence[Margin]) -> tuple[list[Contrasts], list[dict[str, Value]]]:
+    def averages(self, rows: Observed, margins: Sequence[Margin]) -> Averages:
         require_small(sum(margin.grid.size for margin in margins), rows.model.design.width)
         distinct, sums = rows.reduce(partial(self._sums, margins), keys=list(self.by))
         keys = [0]
@@ -341,13 +357,44 @@ class _RowByRow:
             keys = book.fingerprints.tolist()
             labels = [dict(zip(self.by, values)) for values in zip(*book.values)]
         _require_few(self.by, len(keys))
-        by_margin = (np.stack(by_group, axis=1) for by_group in zip(*(sums[key] for key in keys)))
+        by_margin = [np.stack(by_group, axis=1) for by_group in zip(*(sums[key] for key in keys))]
+        masses = [one[..., 0] for one in by_margin]
         with np.errstate(invalid="ignore"):  # a group may have no row with a value
-            return [Contrasts(np.vstack(one[..., 1:] / one[..., :1])) for one in by_margin], labels
+            tangents = [one[..., 1:] / one[..., :1] for one in by_margin]
+        means = [one[..., : len(self.coef)] @ self.coef for one in tangents]
+        influence = partial(self.influence, margins, keys, means, masses)
+        return Averages([Contrasts(np.vstack(one)) for one in tangents], labels, influence)
+
+    def influence(
+        self, margins: Sequence[Margin], keys: list[int], means: list[Array], masses: list[Array], cases: Cases
+    ) -> list[Array]:
+        """Each row's share of its group, times its distance from the mean. `means` are by margin, point and group."""
+        columns = self._group_columns(cases)
+        within = np.array(keys)[:, None] == (joint_fingerprints(columns) if columns else 0)
+        found = []
+        for margin, mean, total in zip(margins, means, masses):
+            settings = _settings(margin.grid)
+            mass = within * np.array([_mass(cases, margin, setting) for setting in settings])[:, None]
+            values = np.array([self._values(cases, margin, setting) for setting in settings])[:, None]
+            with np.errstate(invalid="ignore"):
+                found.append(np.vstack(np.nan_to_num(mass / total[..., None] * (values - mean[..., None]))))
+        return found
+
+    def _values(self, cases: Cases, margin: Margin, setting: Mapping[str, Column]) -> Array:
+        """Each row's response or slope."""
+        assert cases.block
+        own: Array = self.coef @ self._columns(cases, setting, margin.products)
+        if self.link.is_linear:
+            return own
+        eta = self._linear_predictor(cases.block, self._columns(cases, setting, self.prediction))
+        return self.link.slope(eta) * own if margin.is_slope else self.link.mean(eta)
+
+    def _group_columns(self, cases: Cases) -> list[Labels]:
+        return [cases.levels(name, label) for name, label in self.by.items()]
 
     def _sums(self, margins: Sequence[Margin], cases: Cases) -> tuple[Distinct | None, dict[int, tuple[Array, ...]]]:
         """By each group's fingerprint, for each margin and point: the group's mass, and then its summed tangent."""
-        columns = [cases.levels(name, label) for name, label in self.by.items()]
+        columns = self._group_columns(cases)
         groups: dict[int, RowIndex] = {0: slice(None)}
         if columns:
             keys = joint_fingerprints(columns)
@@ -370,9 +417,7 @@ class _RowByRow:
     ) -> list[Array]:
         """For each group its mass, and the tangent to its summed response or slope."""
         assert cases.block
-        mass = cases.block.masses
-        if margin.needs and margin.needs not in setting:
-            mass = mass * ~is_missing(cases.frame.columns[margin.needs])
+        mass = _mass(cases, margin, setting)
         own = self._columns(cases, setting, margin.products) if margin.is_slope or self.link.is_linear else None
         if own is not None and self.link.is_linear:
             return [np.r_[mass[rows].sum(), own[:, rows] @ mass[rows]] for rows in groups]
@@ -415,6 +460,14 @@ class _RowByRow:
             factors = [cases.evaluate(piece, setting) for piece in product.pieces]
             columns[product.slots.start : product.slots.stop] += crossed(factors, cases.frame.size)
         return columns
+
+
+def _mass(cases: Cases, margin: Margin, setting: Mapping[str, Column]) -> Array:
+    """What each row counts for in a margin."""
+    assert cases.block
+    if margin.needs and margin.needs not in setting:
+        return np.asarray(cases.block.masses * ~is_missing(cases.frame.columns[margin.needs]))
+    return cases.block.masses
 
 
 def _require_few(by: Iterable[str], groups: int) -> None:

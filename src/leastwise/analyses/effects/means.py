@@ -23,6 +23,7 @@ from ...numerics.types import Array
 from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, weighting
 from .margins import Balanced, Cases, Margin, Observed, Population, margin_contrasts, model_products, over_rows
+from .population import with_errors_of_population
 from .predictors import At, Axis, Grid, Predictor, Predictors, axes_at
 from .table import Estimates, table_of
 
@@ -301,7 +302,9 @@ def adjusted_means(
     response = response_name(model, unlogged=back_transform is not None, on=on)
     statistic = statistic_name(model, back_transform)
     if weights == "population":
-        contrasts = _predictive_margins(model, Margin(model_products(predictors), grid), link, data)
+        margin = Margin(model_products(predictors), grid)
+        model, contrasts, remarks = _predictive_margins(Observed(model, data), margin, link)
+        notes += remarks
         averages_rows = True
         details: tuple[str, ...] = (
             "Each is the average prediction for the rows, with their other predictors as they are",
@@ -331,13 +334,16 @@ def adjusted_means(
     return table_of(family)
 
 
-def _predictive_margins(model: FittedModel, margin: Margin, link: Link, data: NewData | None) -> Contrasts:
+def _predictive_margins(rows: Observed, margin: Margin, link: Link) -> tuple[FittedModel, Contrasts, list[Note]]:
     """The mean of the rows' predicted responses at each point of a grid (Graubard and Korn, 1999)."""
-    if model.design.formula.absorbed and not link.is_linear:
+    if rows.model.design.formula.absorbed and not link.is_linear:
         remedy = "Enter the factors as terms: C(column)."
         raise Unsupported("Means of the population", "absorbed effects behind a link", remedy)
-    (means,), _ = over_rows(Observed(model, data), margin.products, [margin], link, by={})
-    return means
+    averages = over_rows(rows, margin.products, [margin], link, by={})
+    (means,) = averages.contrasts
+    if influence := averages.influence:
+        return with_errors_of_population(rows, means, lambda cases: influence(cases)[0])
+    return rows.model, means, []
 
 
 def _named(predictors: Predictors, name: str, given: Mapping[str, Axis]) -> Predictor:

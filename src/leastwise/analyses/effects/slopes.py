@@ -19,6 +19,7 @@ from ..back_transform import link_for, log_scale_note
 from .estimates import Family, level_for, response_name, statistic_name, unused_name, weighting
 from .margins import Margin, Observed, Product, derivative_products, model_products, over_rows
 from .means import checkable, covariates, extrapolation
+from .population import with_errors_of_population
 from .predictors import At, Axis, Grid, Predictor, Predictors, Value, axes_at
 from .table import Estimates, operand, table_of
 
@@ -51,8 +52,8 @@ def average_slopes(
     steps = [Axis(one, (0.0, 1.0) if one.name in switches else one.levels or ()) for one in focal]
     prediction = model_products(predictors)
     margins = [_margin(predictors, axis, prediction, grid) for axis in steps]
-    averages, of_groups = over_rows(Observed(model, data), prediction, margins, link, groups)
-    points = [group | point for point in grid.labels() for group in of_groups]
+    averages = over_rows(Observed(model, data), prediction, margins, link, groups)
+    points = [group | point for point in grid.labels() for group in averages.groups]
     notes = [*extrapolation(model, grid.axes, ranges), *_on_steps(predictors, focal)]
     if not names and (stepped := [one.name for one in predictors.main if predictors.has_steps(one)]):
         notes.append(Note("no_slope", f"Left out: {listed(stepped)}. {_in_steps()}"))
@@ -61,7 +62,7 @@ def average_slopes(
     response = response_name(model, unlogged=back_transform is not None, on=on)
     statistic = statistic_name(model, back_transform)
     subject = f"the {statistic} of {response}" if back_transform or statistic != "mean" else response
-    contrasts = Contrasts(np.vstack([_effects(axis, found, len(points)) for axis, found in zip(steps, averages)]))
+    contrasts = Contrasts(_effects(steps, [one.matrix for one in averages.contrasts], len(points)))
     within = f" of each {listed(groups)}" if by else ""
     setting = f", with {listed(grid.names)} set as shown" if grid.axes else ""
     details = [f"Averaged over the rows{within}{setting}"] if within or setting else []
@@ -71,6 +72,11 @@ def average_slopes(
         model, contrasts = with_errors_of_effects(model, training_rows(model, data), contrasts.matrix)
         if model.solution.state.innermost.separated_rows is not None:
             details.append("The separated rows, whose slopes are 0, are not in the average")
+    if influence := averages.influence:
+        model, contrasts, remarks = with_errors_of_population(
+            Observed(model, data), contrasts, lambda cases: _effects(steps, influence(cases), len(points)), list(groups)
+        )
+        notes += remarks
     family = Family(
         model=model,
         kind="slopes",
@@ -141,10 +147,13 @@ def _margin(predictors: Predictors, steps: Axis, prediction: Sequence[Product], 
     return Margin(derivative_products(prediction, name), grid, is_slope=True, needs=needs)
 
 
-def _effects(steps: Axis, averages: Contrasts, points: int) -> Array:
-    """A predictor's average slopes, or else each of its steps less the first."""
-    later = np.arange(points, len(averages.matrix))
-    return (averages.differences(later, later % points) if steps.values else averages).matrix
+def _effects(steps: Sequence[Axis], averages: Sequence[Array], points: int) -> Array:
+    """For each predictor in turn, the rows of its average slopes, or else those of each later step less the first."""
+    effects = []
+    for axis, rows in zip(steps, averages):
+        later = np.arange(points, len(rows))
+        effects.append(rows[later] - rows[later % points] if axis.values else rows)
+    return np.vstack(effects)
 
 
 def _labels(steps: Axis, points: Sequence[dict[str, Value]]) -> list[dict[str, Value]]:

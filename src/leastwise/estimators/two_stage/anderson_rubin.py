@@ -104,9 +104,8 @@ def _in_words(pieces: Iterable[Piece]) -> str:
 
 def weak_interval(model: FittedModel, term: str, level: float | None, data: NewData | None) -> WeakInterval:
     feature = Ability.WEAK_INTERVAL.value
-    if not model.design.formula.instruments:
-        raise Unsupported(feature, "a formula that has no instruments", "Write them as in y ~ w | x ~ z.")
-    model.require(Ability.WEAK_INTERVAL)
+    if refusal := model.refusal(Ability.WEAK_INTERVAL):
+        raise Unsupported(feature, refusal.setting, "They need instruments, as in y ~ w | x ~ z.")
     level = model.level if level is None else level
     require_number("level", level, 0, 1, ends="()")
     endogenous = [model.design.names[slot] for slot in model.design.endogenous]

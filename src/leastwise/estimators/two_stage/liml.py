@@ -77,7 +77,10 @@ class Liml(TwoStage):
         return {"method": self.name}
 
     def describe(self, design: Design, solution: Solution, tests: Tests) -> Description:
-        return replace(super().describe(design, solution, tests), heading=f"LIML (kappa {number(_kappa(solution))})")
+        inner = super().describe(design, solution, tests)
+        kappa = _kappa(solution)
+        setting = [*inner.setting, f"Kappa: {number(kappa)}"]
+        return replace(inner, heading="LIML", setting=setting, measures={"LIML's kappa": kappa})
 
     def statistics(self, design: Design, solution: Solution, tests: Tests) -> Record:
         return {**super().statistics(design, solution, tests), "kappa": _kappa(solution)}
