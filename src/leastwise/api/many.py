@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import cast
 
 import numpy as np
 
-from ..analyses.many.estimates import Collection, Key, crossed
+from ..analyses.many.estimates import Key, crossed
 from ..analyses.many.fits import Fits
 from ..analyses.many.group_errors import has_group_form
 from ..analyses.many.groups import fit_models
@@ -30,6 +30,7 @@ from ..formula.terms import Formula, mentioned
 from ..inference.abilities import Ability
 from ..inference.covariance import Lags
 from ..model.assembly import covariance_for
+from ..model.estimator import Estimator
 from ..solvers.robust.losses import LossOption, Quantile, chosen_loss
 from .fit import Fit
 
@@ -113,29 +114,32 @@ def fit_many(
     options, arrays = _with_groups(options, arrays, by)
     losses = list(loss) if isinstance(loss, list | tuple) else [cast(LossOption, loss)]
     loss_keys = [_loss_key(losses)] if isinstance(loss, list | tuple) else []
-    planner = _Planner(
-        options=options,
-        errors=errors,
-        lags=lags,
-        level=float(level),
-        losses=losses,
-        family=family,
-        link=link,
-        keep_singletons=keep_singletons,
-    )
+
+    def plans_of(parsed: Formula, source: Source) -> list[Plan]:
+        estimators = [estimator_of(None, None, each, family, link) for each in losses]
+        estimators = [estimator_for(parsed, each, keep_singletons) for each in estimators]
+        return _plans(parsed, source, estimators, options, errors, lags, float(level))
+
     varied = bool(options.by or loss_keys)
     if isinstance(formula, str) or _is_list_of_text(formula):
         texts = [formula] if isinstance(formula, str) else list(cast(Sequence[str], formula))
-        plans = [
-            plan for each in _open_formulas(texts, data, intercept, options, arrays) for plan in planner.plans(*each)
-        ]
+        plans = [plan for each in _open_formulas(texts, data, intercept, options, arrays) for plan in plans_of(*each)]
         formula_keys = [] if isinstance(formula, str) and varied else [Key.of("formula", texts)]
         collection = fit_models(plans, crossed(formula_keys, loss_keys))
     elif has_columns(data) or not varied:
-        collection = _fit_responses(cast(FormulaOrX, formula), data, intercept, arrays, planner, loss_keys)
+        responses = ResponseMatrix.of(data)
+        parsed, source = open_formula(cast(FormulaOrX, formula), responses.first, intercept, options, arrays)
+        key = Key.of("response", responses.labels)
+        if varied:
+            sources = (attach(source, {RESPONSE: column}) for column in responses.values.T)
+            plans = [plan for each in sources for plan in plans_of(parsed, each)]
+            collection = fit_models(plans, crossed([key], loss_keys))
+        else:
+            (plan,) = plans_of(parsed, attach(source, {RESPONSE: np.zeros(len(responses.values))}))
+            collection = fit_responses(plan, responses.values, key)
     else:
         opened = open_formula(cast(FormulaOrX, formula), cast(DataOrY, data), intercept, options, arrays)
-        collection = fit_models(planner.plans(*opened), loss_keys)
+        collection = fit_models(plans_of(*opened), loss_keys)
     issue(collection.notes)
     return Fits(collection, Fit)
 
@@ -210,50 +214,34 @@ def rolling(
     options, arrays = _with_groups(options, arrays, by)
     parsed, source = open_formula(formula, data, intercept, options, arrays)
     refuse_for_windows(parsed)
-    planner = _Planner(options=options, errors=errors, lags=None, level=float(level))
-    (plan,) = planner.plans(parsed, source)
+    (plan,) = _plans(parsed, source, [DIRECT_LEAST_SQUARES], options, errors, None, float(level))
     collection = fit_windows(plan, chosen, None if min_rows is None else int(min_rows))
     issue(collection.notes)
     return Fits(collection, Fit)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Planner:
-    """The arguments that all the fits share."""
-
-    options: RowOptions
-    errors: str | None
-    lags: Lags
-    level: float
-    losses: Sequence[LossOption] = (None,)
-    family: FamilyOption = None
-    link: str | None = None
-    keep_singletons: bool = False
-
-    def plans(self, formula: Formula, source: Source) -> list[Plan]:
-        """A plan for each loss."""
-        estimators = [
-            estimator_for(formula, estimator_of(None, None, loss, self.family, self.link), self.keep_singletons)
-            for loss in self.losses
-        ]
-        if self.options.is_survey:
-            estimators = list(map(for_survey, estimators))
-            estimators[0].require_takes(formula, self.options)
-        if estimators[0].can(Ability.CLASSES):
-            raise Unsupported("Many fits", estimators[0].title, f"Fit each group with {option('subset')}.")
-        covariances = [covariance_for(estimator, self.options, self.errors, self.lags) for estimator in estimators]
-        dataset = new_dataset(formula, self.options, source, events=estimators[0].takes_events)
-        dataset.source.watch(dataset.reader.needs)  # in full, since many fits keep no profiles
-        return [
-            Plan(
-                dataset=dataset,
-                estimator=estimator,
-                covariance=covariance,
-                level=self.level,
-                from_sums=estimator == DIRECT_LEAST_SQUARES and has_group_form(covariance),
-            )
-            for estimator, covariance in zip(estimators, covariances)
-        ]
+def _plans(
+    formula: Formula,
+    source: Source,
+    estimators: list[Estimator],
+    options: RowOptions,
+    errors: str | None,
+    lags: Lags,
+    level: float,
+) -> list[Plan]:
+    """A plan for each estimator."""
+    if options.is_survey:
+        estimators = list(map(for_survey, estimators))
+        estimators[0].require_takes(formula, options)
+    if estimators[0].can(Ability.CLASSES):
+        raise Unsupported("Many fits", estimators[0].title, f"Fit each group with {option('subset')}.")
+    covariances = [covariance_for(estimator, options, errors, lags) for estimator in estimators]
+    dataset = new_dataset(formula, options, source, events=estimators[0].takes_events)
+    dataset.source.watch(dataset.reader.needs)  # in full, since many fits keep no profiles
+    return [
+        Plan(dataset, estimator, covariance, level, estimator == DIRECT_LEAST_SQUARES and has_group_form(covariance))
+        for estimator, covariance in zip(estimators, covariances)
+    ]
 
 
 def _loss_key(given: Sequence[LossOption]) -> Key:
@@ -307,23 +295,3 @@ def _open_formulas(
     wanted = dict.fromkeys(name for text in texts for side in mentioned(text) for name in side)
     source = Shared(open_beside(data, arrays, [*wanted, *options.roles], matrix=False))
     return [(formula_for(text, source, options), source) for text in texts]
-
-
-def _fit_responses(
-    X: FormulaOrX,
-    Y: DataOrY | MatrixLike,
-    intercept: bool | None,
-    arrays: Arrays,
-    planner: _Planner,
-    loss_keys: list[Key],
-) -> Collection:
-    responses = ResponseMatrix.of(Y)
-    formula, source = open_formula(X, responses.first, intercept, planner.options, arrays)
-    key = Key.of("response", responses.labels)
-    if planner.options.by or loss_keys:
-        sources = (attach(source, {RESPONSE: column}) for column in responses.values.T)
-        return fit_models(
-            [plan for each in sources for plan in planner.plans(formula, each)], crossed([key], loss_keys)
-        )
-    (plan,) = planner.plans(formula, attach(source, {RESPONSE: np.zeros(len(responses.values))}))
-    return fit_responses(plan, responses.values, key)

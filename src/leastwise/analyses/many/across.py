@@ -7,19 +7,20 @@ import numpy as np
 
 from ...core.errors import Note, OptionError, Unsupported, counted, require_count
 from ...core.front import spelt
-from ...core.notation import UNDEFINED, confidence_level, count, is_defined, number, p_value, percentage, t_value
+from ...core.notation import UNDEFINED, count, is_defined, number, percentage
 from ...core.page import Column, Part, Table
 from ...core.result import Columns, Result, columns_of
 from ...dataset.opening import open_dataset
 from ...dataset.options import NO_OPTIONS
 from ...dataset.sample import gather
-from ...formula.hypotheses import find_term, no_such_term
+from ...formula.hypotheses import require_term
 from ...inference.choice import choose_covariance
-from ...inference.covariance import Classical
+from ...inference.covariance import Classical, Errors
 from ...inference.goodness import NAN
 from ...inference.tails import t_critical, t_two_sided
 from ...model.weighted import solve_weighted
 from ...numerics.types import Array
+from ..wording import inference_columns
 from .estimates import Collection, Estimates
 
 _SHARED_ROWS = Note("no_errors", "These fits share rows, so their spread gives no standard error for the mean.")
@@ -82,9 +83,7 @@ class Across(Result):
 
     def __getitem__(self, term: str) -> TermSummary:
         names = [row.term for row in self.terms]
-        index = find_term(str(term), names)
-        if index is None:
-            raise OptionError(no_such_term(str(term), list(dict.fromkeys(names))))
+        index = require_term(term, names)
         if names.count(names[index]) > 1:
             raise OptionError(f"Several models have the term {term!r}. Choose among the rows by their `model`.")
         return self.terms[index]
@@ -106,24 +105,14 @@ class Across(Result):
         term = Column("Term", "term", str)
         fields = {"Mean": "estimate", "SD": "sd", "Minimum": "minimum", "Median": "median", "Maximum": "maximum"}
         spread = [Column(heading, field, lambda value: number(value, 5)) for heading, field in fields.items()]
-        share = Column(
-            "Significant", "significant", lambda value: percentage(value) if is_defined(value) else UNDEFINED
-        )
+        share = Column("Significant", "significant", lambda each: percentage(each) if is_defined(each) else UNDEFINED)
         table = Table.of(rows, [term, Column("Fits", "fits", count), *spread, share])
         if not any(is_defined(row.std_error) for row in rows):
             return [table]
         heading = "Fama-MacBeth means"
         if self.lags is not None:
             heading += f", with Newey-West errors ({counted(self.lags, 'lag')})"
-        level = confidence_level(self.level)
-        means = [
-            Column("Mean", "estimate"),
-            Column("Std. error", "std_error"),
-            Column("t", "t", t_value),
-            Column("p", "p", p_value),
-            Column(f"{level} low", "ci_low"),
-            Column(f"{level} high", "ci_high"),
-        ]
+        means = [Column("Mean", "estimate"), *inference_columns(Errors("classical", rows[0].fits - 1), self.level)]
         return [table, heading, Table.of(rows, [term, *means])]
 
 
@@ -135,6 +124,7 @@ def summarise_terms(collection: Collection, lags: int | None) -> Across:
         if not separate:
             raise Unsupported(spelt("lags=", "--summary-lags"), "fits that share rows", "It is for fits by period.")
     estimates = collection.estimates
+    margins = estimates.margins(collection.level)
     models = collection.models if collection.kind == "group" else 1
     run = len(collection) // models
     summaries = []
@@ -147,7 +137,7 @@ def summarise_terms(collection: Collection, lags: int | None) -> Across:
             usable = first + np.flatnonzero(estimates.estimable[fits, j] & ~np.isnan(estimates.coef[fits, j]))
             summary = TermSummary(model=model, term=estimates.terms[j], fits=len(usable))
             if usable.size:
-                summary = _with_spread(summary, estimates, usable, j, collection.level)
+                summary = _with_spread(summary, estimates, usable, j, margins)
             if separate and len(usable) > 1:
                 summary = _with_errors(summary, estimates.coef[usable, j], lags, collection.level)
             summaries.append(summary)
@@ -155,12 +145,10 @@ def summarise_terms(collection: Collection, lags: int | None) -> Across:
     return Across(title=collection.title, lags=lags, level=collection.level, terms=tuple(summaries), notes=notes)
 
 
-def _with_spread(summary: TermSummary, estimates: Estimates, usable: Array, j: int, level: float) -> TermSummary:
+def _with_spread(summary: TermSummary, estimates: Estimates, usable: Array, j: int, margins: Array) -> TermSummary:
     values = estimates.coef[usable, j]
-    std_errors = estimates.std_error[usable, j]
-    tested = std_errors > 0
-    df, indices = np.unique(np.broadcast_to(estimates.df, estimates.coef.shape)[usable[tested], j], return_inverse=True)
-    significant = np.abs(values[tested]) > t_critical(level, df)[indices] * std_errors[tested]
+    tested = estimates.std_error[usable, j] > 0
+    significant = (np.abs(values) > margins[usable, j])[tested]
     return replace(
         summary,
         estimate=float(values.mean()),
@@ -188,14 +176,8 @@ def _with_errors(summary: TermSummary, values: Array, lags: int | None, level: f
         )
     assert solution.factor
     std_error = (covariance or Classical()).estimate(solution, rows).std_errors(solution.factor.root).item()
-    df = len(values) - 1
-    t = summary.estimate / (std_error or NAN)
+    mean, df = summary.estimate, len(values) - 1
+    t = mean / (std_error or NAN)
+    p = float(t_two_sided(t, df))
     margin = float(t_critical(level, df)) * std_error
-    return replace(
-        summary,
-        std_error=std_error,
-        t=t,
-        p=float(t_two_sided(t, df)),
-        ci_low=summary.estimate - margin,
-        ci_high=summary.estimate + margin,
-    )
+    return replace(summary, std_error=std_error, t=t, p=p, ci_low=mean - margin, ci_high=mean + margin)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import DataError, Note, listed
-from ...core.lazy import lazy
 from ...data.columns import Batch, Labels, Needs, is_missing, shown
 from ...data.fingerprint import DataChanged, data_changed
 from ...data.keys import Codebook, Distinct, fit_int64, joint_fingerprints, sort_keys
@@ -19,7 +19,7 @@ from ...data.notation import ISO, PADDED
 from ...data.source import Source, read_whole
 from ...dataset.dataset import Dataset
 from ...dataset.options import RowOptions
-from ...dataset.reader import GROUP
+from ...dataset.reader import GROUP, Reader
 from ...dataset.sample import Summariser, Survey, notes_on_rows, refuse_extremes, survey
 from ...formula.design import Design
 from ...formula.frame import Frame
@@ -69,39 +69,27 @@ class Groups:
         return indices
 
 
-@dataclass(frozen=True, eq=False)
-class KeyReader:
-    """Reads the rows that the subset keeps and that have their group and their time, whatever else they miss."""
+def _key_needs(reader: Reader) -> Needs:
+    wanted = (*reader.options.by, *reader.options.conditions, reader.options.order)
+    return {name: role for name, role in reader.needs.items() if name in wanted}
 
-    dataset: Dataset
 
-    @lazy
-    def needs(self) -> Needs:
-        options = self.dataset.options
-        wanted = (*options.by, *options.conditions, options.order)
-        return {name: role for name, role in self.dataset.reader.needs.items() if name in wanted}
-
-    @lazy
-    def frame(self) -> partial[Frame]:
-        """A function of a batch that holds no rows, so it can be sent to wherever they are."""
-        options = self.dataset.options
-        reader = replace(
-            self.dataset.reader, options=RowOptions(subset=options.subset, subset_arrays=options.subset_arrays)
-        )
-        return partial(lambda needs, batch: reader.frame(with_only(batch, needs)), self.needs)
+def keyed_rows(reader: Reader, batch: Batch) -> Frame:
+    """The rows that the subset keeps and that have their group and their time, whatever else they miss."""
+    options = RowOptions(subset=reader.options.subset, subset_arrays=reader.options.subset_arrays)
+    return replace(reader, options=options).frame(with_only(batch, _key_needs(reader)))
 
 
 def find_groups(dataset: Dataset) -> Groups | None:
     """Find the groups by a pass over their columns alone. None if no row has a group."""
-    reader = KeyReader(dataset)
-    frame_of = reader.frame
+    reader = dataset.reader
     by = dataset.options.by
 
     def summarise(batch: Batch) -> Distinct | None:
-        frame = frame_of(batch)
+        frame = keyed_rows(reader, batch)
         return Distinct.of([frame.columns[name] for name in by]) if frame.size else None
 
-    seen = dataset.source.reduce(reader.needs, _BATCH_ROWS, summarise, merge)
+    seen = dataset.source.reduce(_key_needs(reader), _BATCH_ROWS, summarise, merge)
     return Groups.of(seen, dataset) if seen else None
 
 
@@ -155,54 +143,43 @@ def whole_days(instants: Array) -> Array:
     return instants
 
 
-@dataclass(frozen=True, eq=False)
-class GroupedRows:
-    """A plan after its first pass, which settles the coding that all groups share."""
+def _surveyed(plan: Plan) -> Survey[GroupSums] | DataError:
+    """A plan's first pass, which settles the coding that all groups share."""
+    try:
+        return survey(plan.dataset, partial(_summariser, plan))
+    except DataChanged:
+        raise
+    except DataError as error:
+        return error
 
-    plan: Plan
-    found: Survey[GroupSums] | DataError
 
-    @staticmethod
-    def of(plan: Plan) -> "GroupedRows":
-        try:
-            found = survey(plan.dataset, partial(_summariser, plan))
-        except DataChanged:
-            raise
-        except DataError as error:
-            return GroupedRows(plan, error)
-        return GroupedRows(plan.on(found.dataset), found)
+def _fit_groups(plan: Plan, found: Survey[GroupSums] | DataError, groups: Groups) -> Outcome:
+    if isinstance(found, DataError):
+        return plan.failed(found, fits=len(groups))
+    notes = notes_on_rows(found)
+    if found.summary is None:
+        return combined(_one_by_one(plan, groups), partial(name_at, groups.keys), known=notes)
+    outcome = solve_groups(plan, found.summary, groups, plan.dataset.with_precision(not plan.dataset.design.plain))
+    return replace(outcome, notes=(*notes, *outcome.notes))
 
-    def fit(self, groups: Groups) -> Outcome:
-        if isinstance(self.found, DataError):
-            return self.plan.failed(self.found, fits=len(groups))
-        notes = notes_on_rows(self.found)
-        if self.found.summary is None:
-            return combined(self._one_by_one(groups), partial(name_at, groups.keys), known=notes)
-        dataset = self.plan.dataset
-        outcome = solve_groups(self.plan, self.found.summary, groups, dataset.with_precision(not dataset.design.plain))
-        return replace(outcome, notes=(*notes, *outcome.notes))
 
-    def _one_by_one(self, groups: Groups) -> list[Outcome]:
-        """The model's columns are read into memory once, and each group is then a small source of its own."""
-        dataset = self.plan.dataset
-        options = dataset.options
-        # A survey's domain needs the rest of the sample, and row() the rows' positions.
-        if options.is_survey or (options.weights_expression and counts_rows(options.weights_expression)):
-            return run_each([plan_of_group(self.plan, groups, index) for index in range(len(groups))])
-        whole = read_whole(dataset.source, dataset.reader.needs)
-        frame = KeyReader(dataset).frame(whole)
-        indices = groups.indices(joint_fingerprints([frame.columns[name] for name in options.by]))
-        destinations, bounds = counting_sort(indices, len(groups))
-        members = np.empty(frame.size, np.int64)
-        members[destinations] = np.arange(frame.size) if frame.kept is None else frame.kept
-        unfiltered = dataset.with_reader(replace(dataset.reader, options=replace(options, subset=None)))
-
-        def outcome(index: int) -> Outcome:
-            source = Held(dataset.source, whole, members[bounds[index] : bounds[index + 1]])
-            found = self.plan.on(as_one_of_many(unfiltered, source)).outcome()
-            return replace(found, notes=tuple(map(_numbered_within, found.notes)))
-
-        return [outcome(index) for index in range(len(groups))]
+def _one_by_one(plan: Plan, groups: Groups) -> list[Outcome]:
+    """The model's columns are read into memory once, and each group is then a small source of its own."""
+    dataset = plan.dataset
+    options = dataset.options
+    # A survey's domain needs the rest of the sample, and row() the rows' positions.
+    if options.is_survey or (options.weights_expression and counts_rows(options.weights_expression)):
+        return run_each([plan_of_group(plan, groups, index) for index in range(len(groups))])
+    whole = read_whole(dataset.source, dataset.reader.needs)
+    frame = keyed_rows(dataset.reader, whole)
+    indices = groups.indices(joint_fingerprints([frame.columns[name] for name in options.by]))
+    destinations, bounds = counting_sort(indices, len(groups))
+    members = np.empty(frame.size, np.int64)
+    members[destinations] = np.arange(frame.size) if frame.kept is None else frame.kept
+    unfiltered = dataset.with_reader(replace(dataset.reader, options=replace(options, subset=None)))
+    sources = (Held(dataset.source, whole, rows) for rows in np.split(members, bounds[1:-1]))
+    outcomes = (plan.on(as_one_of_many(unfiltered, source)).outcome() for source in sources)
+    return [replace(each, notes=tuple(map(_numbered_within, each.notes))) for each in outcomes]
 
 
 def _numbered_within(note: Note) -> Note:
@@ -249,11 +226,16 @@ def fit_models(plans: Sequence[Plan], keys: list[Key]) -> Collection:
     groups = None
     name_of_plan = partial(name_at, keys)
     if by:
-        groups, grouped = _first_pass(plans)
-        outcomes = together(dataset.source, [partial(rows.fit, groups) for rows in grouped])
+        jobs: list[Callable[[], Any]] = [partial(_surveyed, plan) for plan in plans]
+        *surveys, groups = together(dataset.source, [*jobs, partial(find_groups, dataset)])
+        if all(isinstance(found, DataError) for found in surveys):
+            raise surveys[0]
+        plans = [
+            plan if isinstance(found, DataError) else plan.on(found.dataset) for plan, found in zip(plans, surveys)
+        ]
+        outcomes = together(dataset.source, [partial(_fit_groups, *each, groups) for each in zip(plans, surveys)])
         keys = crossed(keys, groups.keys)
         title += f", by {listed(key.name for key in groups.keys)}"
-        plans = [rows.plan for rows in grouped]
     else:
         outcomes = run_each(plans)
     outcome = outcomes[0] if by and len(outcomes) == 1 else combined(outcomes, name_of_plan)
@@ -270,20 +252,6 @@ def fit_models(plans: Sequence[Plan], keys: list[Key]) -> Collection:
         refit=partial(_refit, plans, groups),
         models=len(plans),
     )
-
-
-def _first_pass(plans: Sequence[Plan]) -> tuple[Groups, list[GroupedRows]]:
-    """Find the groups, and make each plan's first pass. If no plan has rows to use, that is an error."""
-    dataset = plans[0].dataset
-    jobs: list[Callable[[], GroupedRows | Groups | None]] = [partial(GroupedRows.of, plan) for plan in plans]
-    jobs.append(partial(find_groups, dataset))
-    *results, groups = together(dataset.source, jobs)
-    grouped = [rows for rows in results if isinstance(rows, GroupedRows)]
-    failures = [rows.found for rows in grouped if isinstance(rows.found, DataError)]
-    if len(failures) == len(plans):
-        raise failures[0]
-    assert isinstance(groups, Groups)  # since some plan found rows
-    return groups, grouped
 
 
 def _refit(plans: Sequence[Plan], groups: Groups | None, index: int) -> FittedModel:

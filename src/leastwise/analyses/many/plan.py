@@ -27,7 +27,7 @@ _MOST_AT_ONCE = 128  # jobs that share a pass: each is a waiting thread, and hol
 _MOST_ALIKE = 3  # notes of one kind; of more, the first stands for all
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """What one fit is to be."""
 

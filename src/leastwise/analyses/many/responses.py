@@ -24,8 +24,8 @@ from ...model.notes import tied_slots
 from ...model.objective import Objective
 from ...numerics.affine import evaluate
 from ...numerics.block import Block
-from ...numerics.factor import COEFFICIENT_TOLERANCE, Factor
-from ...numerics.kernels.lockstep import Solved, new_solved
+from ...numerics.factor import COEFFICIENT_TOLERANCE
+from ...numerics.kernels.lockstep import new_solved
 from ...numerics.moments import LARGEST, SMALLEST
 from ...numerics.parallel import ordered_map, serial_blas
 from ...numerics.types import EPS, Array
@@ -111,7 +111,7 @@ def fit_responses(plan: Plan, responses: Array, key: Key) -> Collection:
         used = responses if block.size == len(responses) else responses[block.rows]
         if plan.covariance is None:
             objective = Objective.of(sample.refined() if sample.can_refine else sample)
-            projected, rough = _Projection.of(objective, block).fit(used)
+            projected, rough = _projected(objective, block, used)
             estimates.put(left, projected)
             left = rough
         if design.width <= MAX_WIDTH and not block.sparse:
@@ -158,80 +158,56 @@ def _on_gaps(estimates: Estimates, n: int) -> list[Note]:
     return [Note("dropped_rows", message, warn=True)]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Projection:
-    objective: Objective
-    factor: Factor
-    basis: Array  # orthonormal vectors that span the weighted columns
-    roots: Array | None  # of the masses
-    constant: Array  # the weighted column of ones in that basis, of unit length; zeros if R² is uncentred
-
-    @staticmethod
-    def of(objective: Objective, block: Block) -> "_Projection":
-        factor = objective.factor
-        assert factor
-        roots = np.sqrt(block.masses)
-        basis = evaluate(block, factor.basis) * factor.scale[:, None] * roots
-        return _Projection(
-            objective=objective,
-            factor=factor,
-            basis=basis,
-            roots=None if block.mass is None else roots[:, None],
-            constant=basis @ roots / np.linalg.norm(roots) if objective.centred else np.zeros(len(basis)),
-        )
-
-    def fit(self, responses: Array) -> tuple[Estimates, Array]:
-        """The estimates, and the responses for which they are not good to ten digits."""
-        sample = self.objective.sample
-        design = sample.design
-        size, count = responses.shape
-        run = max(_RUN_CELLS // size, _LEAST_RUN)
-        shifts = responses[0] if design.intercept else np.zeros(count)
-        effects = np.empty((len(self.basis), count))
-        rss = np.empty(count)
-
-        def project(first: int) -> None:
-            for start in range(first, min(first + 16 * run, count), run):
-                some = slice(start, start + run)
-                effects[:, some], rss[some] = self._project(responses[:, some], shifts[some])
-
-        with serial_blas():
-            list(ordered_map(project, range(0, count, 16 * run)))
-        with np.errstate(all="ignore"):
-            solved = self._solved(effects, rss, shifts)
-            squares = rss + np.vecdot(effects.T, effects.T)
-            rounding = EPS * (np.sqrt(squares) + 1e-9 * np.abs(shifts) * np.sqrt(sample.profile.weight))
-            good = (rounding < COEFFICIENT_TOLERANCE * solved.sigma) & (rss > SMALLEST**2) & (squares < LARGEST**2)
-        return Estimates.of_solved(design, solved, unsolved=~good, reason=NO_ROWS), np.flatnonzero(~good)
-
-    def _project(self, responses: Array, shifts: Array) -> tuple[Array, Array]:
-        with np.errstate(all="ignore"):
-            remainders = np.subtract(responses, shifts, dtype=float)
-            if self.roots is not None:
-                remainders *= self.roots
-            effects = self.basis @ remainders
-            remainders -= np.matmul(self.basis.T, effects, out=np.empty_like(remainders))
-            return effects, np.einsum("ij,ij->j", remainders, remainders)
-
-    def _solved(self, effects: Array, rss: Array, shifts: Array) -> Solved:
-        sample = self.objective.sample
-        design = sample.design
-        factor = self.factor
-        rank = len(factor.columns)
-        df = sample.profile.n - rank
-        defined = np.where(undefined_slots(design, factor), NAN, 1.0)
+def _projected(objective: Objective, block: Block, responses: Array) -> tuple[Estimates, Array]:
+    """The estimates, and the responses for which they are not good to ten digits."""
+    design, profile, factor = objective.sample.design, objective.sample.profile, objective.factor
+    assert factor
+    roots = np.sqrt(block.masses)
+    basis = evaluate(block, factor.basis) * factor.scale[:, None] * roots  # orthonormal, for the weighted columns
+    shifts = responses[0] if design.intercept else np.zeros(responses.shape[1])
+    effects, rss = _project(basis, responses, shifts, None if block.mass is None else roots)
+    constant = basis @ roots / np.linalg.norm(roots) if objective.centred else np.zeros(len(basis))
+    defined = np.where(undefined_slots(design, factor), NAN, 1.0)
+    df = profile.n - len(basis)
+    solved = new_solved(np.full(len(rss), profile.n), design.width + 2, design.intercept)
+    solved.rank[:] = len(basis)
+    solved.estimable[:] = ~tied_slots(factor)[design.shown]
+    with np.errstate(all="ignore"):
         coef = effects.T @ factor.root.T
         coef[:, 0] += shifts
-        beyond_mean = effects - np.outer(self.constant, self.constant @ effects)
+        beyond_mean = effects - np.outer(constant, constant @ effects)
         explained = np.vecdot(beyond_mean.T, beyond_mean.T)
-        solved = new_solved(np.full(len(rss), sample.profile.n), design.width + 2, design.intercept)
-        solved.rank[:] = rank
         solved.sigma[:] = np.sqrt(rss / df) if df > 0 else NAN
         solved.r_squared[:] = explained / (explained + rss)
         solved.coef[:] = (coef * defined)[:, design.shown]
         solved.std_error[:] = np.outer(solved.sigma, (factor.norms * defined)[design.shown])
-        solved.estimable[:] = ~tied_slots(factor)[design.shown]
-        return solved
+        squares = rss + np.vecdot(effects.T, effects.T)
+        rounding = EPS * (np.sqrt(squares) + 1e-9 * np.abs(shifts) * np.sqrt(profile.weight))
+        good = (rounding < COEFFICIENT_TOLERANCE * solved.sigma) & (rss > SMALLEST**2) & (squares < LARGEST**2)
+    return Estimates.of_solved(design, solved, unsolved=~good, reason=NO_ROWS), np.flatnonzero(~good)
+
+
+def _project(basis: Array, responses: Array, shifts: Array, roots: Array | None) -> tuple[Array, Array]:
+    """The coordinates of each shifted and weighted response in the basis, and the sum of squares that is left."""
+    size, count = responses.shape
+    run = max(_RUN_CELLS // size, _LEAST_RUN)
+    effects = np.empty((len(basis), count))
+    rss = np.empty(count)
+
+    @np.errstate(all="ignore")
+    def project(first: int) -> None:
+        for start in range(first, min(first + 16 * run, count), run):
+            some = slice(start, start + run)
+            remainders = np.subtract(responses[:, some], shifts[some], dtype=float)
+            if roots is not None:
+                remainders *= roots[:, None]
+            effects[:, some] = own = basis @ remainders
+            remainders -= np.matmul(basis.T, own, out=np.empty_like(remainders))
+            rss[some] = np.einsum("ij,ij->j", remainders, remainders)
+
+    with serial_blas():
+        list(ordered_map(project, range(0, count, 16 * run)))
+    return effects, rss
 
 
 def _fit_as_groups(

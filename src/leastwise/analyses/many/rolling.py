@@ -1,33 +1,34 @@
 """A fit for the window that ends at each row, and each row's prediction from the window before it."""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ...core.errors import DataError, Note, OptionError, Unsupported, counted, listed
 from ...core.front import option, options
-from ...data.columns import Batch, Column, Dates, as_dates, shown
+from ...data.columns import Batch, Dates, as_dates, shown
 from ...data.keys import Distinct, fit_int64, joint_fingerprints
-from ...data.source import ALL_ROWS
+from ...data.source import read_whole
 from ...dataset.dataset import Dataset
 from ...dataset.lags import refuse_apparent_panel
 from ...dataset.options import RowOptions
 from ...dataset.reader import Reader
 from ...dataset.sample import Survey, notes_on_rows, refuse_extremes, survey
 from ...dataset.timeline import order_keys
+from ...formula.design import Design
 from ...formula.frame import Frame
 from ...formula.terms import Formula, SpecialTerm
 from ...inference.few_clusters import ClusteredByDefault
 from ...model.fitted import FittedModel
-from ...numerics.block import Block, coarser, join, merge
+from ...numerics.block import Block
 from ...numerics.kernels.lockstep import new_solved
 from ...numerics.moments import Moments
 from ...numerics.parallel import ordered_map, thread_count
 from ...numerics.types import Array
 from .estimates import NO_WINDOW, TOO_FEW_ROWS, Collection, Estimates, Key, terms_of
-from .groups import STACKED_CELLS, Groups, KeyReader, as_one_of_many, fit_stacked, whole_days
+from .groups import STACKED_CELLS, Groups, as_one_of_many, fit_stacked, keyed_rows, whole_days
 from .plan import Plan, Restricted, with_only
 from .sums import MAX_WIDTH, counting_sort, lay_out, lockstep_for, new_matrix
 from .windows import Bounds, Series, Span, Window, described, solve_windows
@@ -38,7 +39,8 @@ _LONGEST_REFITTED = 8_000  # rows of an expanding window with robust errors
 
 def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
     plan.dataset.source.require_order()
-    _refuse_unnamed_units(plan.dataset)
+    if not (plan.dataset.options.order or plan.dataset.options.by):
+        refuse_apparent_panel(plan.dataset.source, "windows would mix units", "by")
     found: Survey[Moments] = survey(plan.dataset, lambda design: None)
     dataset = found.dataset.counted()
     plan = plan.on(dataset)
@@ -47,8 +49,8 @@ def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
         raise OptionError(f"rolling takes up to {MAX_WIDTH} columns, but {design.title!r} has {design.width:,}.")
     if min_rows is None:
         min_rows = window if isinstance(window, int) else max(len(terms_of(design)), 1)
-    ordered = _OrderedRows.of(dataset.with_precision(not design.plain))
-    bounds = _bounds(ordered, window, dataset.options.order)
+    ordered = _OrderedRows.of(dataset.with_precision(not design.plain), window)
+    bounds = ordered.bounds
     if isinstance(window, int) and bounds.has_ties:
         raise OptionError(
             f"Some rows have the same {shown(dataset.options.order or '')!r}, so a window of {counted(window, 'row')} "
@@ -57,10 +59,9 @@ def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
         )
     if window is None and plan.covariance:
         _refuse_long_refits(plan, bounds)
-    rows = _Rows.of(ordered, plan)
-    series = _series(ordered, bounds, rows)
-    estimates, forecast = _solve(plan, ordered, bounds, rows, series, min_rows)
-    notes = [*notes_on_rows(found), *_on_windows(window, bounds, rows, min_rows)]
+    series = _series(ordered, design)
+    estimates, forecast = _solve(design, ordered, series, min_rows)
+    notes = [*notes_on_rows(found), *_on_windows(window, ordered, min_rows)]
     if plan.covariance:
         estimates, on_errors = _with_errors(estimates, plan, ordered, series, min_rows)
         notes += on_errors
@@ -78,11 +79,6 @@ def fit_windows(plan: Plan, window: Window, min_rows: int | None) -> Collection:
         refit=partial(_refit, plan, ordered.positions, bounds),
         forecast=forecast,
     )
-
-
-def _refuse_unnamed_units(dataset: Dataset) -> None:
-    if not (dataset.options.order or dataset.options.by):
-        refuse_apparent_panel(dataset.source, "windows would mix units", "by")
 
 
 def _refuse_long_refits(plan: Plan, bounds: Bounds) -> None:
@@ -109,93 +105,62 @@ def refuse_for_windows(formula: Formula) -> None:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Piece:
-    """What one batch gives."""
-
-    positions: Array  # of the rows that have a group and a time
-    fingerprints: Array
-    groups: Distinct | None
-    times: Array  # numbers, or instants in UTC
-    local: Array  # the same, but by the clock of their own zone
-    observed: Block | None
-    predictable: Block | None  # only if some rows are not observed
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class _OrderedRows:
     """A dataset's rows in memory, in order of group and time. A row with a missing value keeps its turn."""
 
     size: int  # of the source
     positions: Array  # in the source, of each row that has a group and a time
-    group_bounds: Array  # where each group starts, and the last one ends
-    times: Array
-    local: Array
+    bounds: Bounds
     keys: list[Key]  # the groups and the time, for each row of the source
-    observed: list[Block]
-    predictable: list[Block]
+    observed: Block
+    predictable: Block | None  # only if some rows are not observed
 
     @staticmethod
-    def of(dataset: Dataset) -> "_OrderedRows":
-        keys = KeyReader(dataset)
-        batches = dataset.source.batches(dataset.reader.needs, ALL_ROWS)
-        pieces = [_read(dataset.reader, frame, batch) for batch in batches if (frame := keys.frame(batch)).size]
-        size = dataset.source.count()
-        positions = _joined([piece.positions for piece in pieces])
-        times = _joined([piece.times for piece in pieces])
-        order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
-        group_bounds = np.array([0, len(positions)])
-        labels = []
-        if seen := reduce(merge, (piece.groups for piece in pieces)):
-            groups = Groups.of(seen, dataset)
-            indices = groups.indices(_joined([piece.fingerprints for piece in pieces]))
-            codes = _by_position(indices, positions, size)
-            labels = [replace(key, codes=codes) for key in groups.keys]
-            destinations, group_bounds = counting_sort(_taken(indices, order), len(groups))
-            earlier = np.arange(len(positions)) if order is None else order
-            order = np.empty_like(earlier)
-            order[destinations] = earlier
-        if name := dataset.options.order:
-            labels.append(Key(shown(name), _as_shown(times), _by_position(np.arange(len(times)), positions, size)))
+    def of(dataset: Dataset, window: Window) -> "_OrderedRows":
+        options = dataset.options
+        whole = read_whole(dataset.source, dataset.reader.needs)
+        frame = keyed_rows(dataset.reader, whole)
+        positions = np.arange(frame.size) if frame.kept is None else frame.kept
+        times, local = _times(frame, options.order) if options.order else (positions, positions)
+        order: Array | slice = slice(None) if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
+        group_bounds = np.array([0, frame.size])
+        keys = []
+        if columns := [frame.columns[name] for name in options.by]:
+            groups = Groups.of(Distinct.of(columns), dataset)
+            indices = groups.indices(joint_fingerprints(columns))
+            codes = _by_position(indices, positions, whole.size)
+            keys = [replace(key, codes=codes) for key in groups.keys]
+            destinations, group_bounds = counting_sort(indices[order], len(groups))
+            order = _by_position(np.arange(frame.size)[order], destinations, frame.size)
+        if options.order:
+            codes = _by_position(np.arange(frame.size), positions, whole.size)
+            keys.append(Key(shown(options.order), _as_shown(times), codes))
+        observed = dataset.reader(whole)
+        assert observed  # the first pass has found rows
         return _OrderedRows(
-            size=size,
-            positions=_taken(positions, order),
-            group_bounds=group_bounds,
-            times=_taken(times, order),
-            local=_taken(_joined([piece.local for piece in pieces]), order),
-            keys=labels,
-            observed=[piece.observed for piece in pieces if piece.observed],
-            predictable=[piece.predictable for piece in pieces if piece.predictable],
+            size=whole.size,
+            positions=positions[order],
+            bounds=_bounds(window, times[order], local[order], group_bounds, options.order),
+            keys=keys,
+            observed=observed,
+            predictable=_predictors(dataset.reader, whole) if observed.size < frame.size else None,
         )
 
     def indices(self) -> Array:
         """Each row of the source's index among these, or -1."""
         return _by_position(np.arange(len(self.positions)), self.positions, self.size)
 
+    def observed_in_order(self) -> Array:
+        """The indices of the observed rows, as `Series.usable` has them."""
+        return np.argsort(self.indices()[self.observed.rows])
 
-def _read(reader: Reader, listed: Frame, batch: Batch) -> _Piece:
-    options = reader.options
-    positions = batch.start + (np.arange(listed.size) if listed.kept is None else listed.kept)
-    times = local = positions
-    if options.order:
-        times, local = _times(listed, options.order)
-    columns: list[Column] = [listed.columns[name] for name in options.by]
-    observed = reader(batch)
-    predictable = None
-    if not observed or observed.size < listed.size:
-        kept = RowOptions(
-            subset=options.subset, subset_arrays=options.subset_arrays, order=options.order, by=options.by
-        )
-        for_predictors = replace(reader, options=kept, response=False, skip_unseen=True)
-        predictable = for_predictors(with_only(batch, for_predictors.needs))
-    return _Piece(
-        positions=positions,
-        fingerprints=joint_fingerprints(columns) if columns else np.empty(0, np.int64),
-        groups=Distinct.of(columns) if columns else None,
-        times=times,
-        local=local,
-        observed=observed,
-        predictable=predictable,
-    )
+
+def _predictors(reader: Reader, batch: Batch) -> Block | None:
+    """The rows that can be predicted, whatever else they miss."""
+    given = reader.options
+    kept = RowOptions(subset=given.subset, subset_arrays=given.subset_arrays, order=given.order, by=given.by)
+    for_predictors = replace(reader, options=kept, response=False, skip_unseen=True)
+    return for_predictors(with_only(batch, for_predictors.needs))
 
 
 def _times(frame: Frame, name: str) -> tuple[Array, Array]:
@@ -217,22 +182,13 @@ def _instants(dates: Dates) -> Array:
     return dates.instants.astype(np.promote_types(dates.instants.dtype, "datetime64[us]"), copy=False)
 
 
-def _joined(arrays: list[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def _taken(values: Array, order: Array | None) -> Array:
-    return values if order is None else values[order]
-
-
 def _by_position(codes: Array, positions: Array, size: int) -> Array:
     scattered = np.full(size, -1)
     scattered[positions] = codes
     return scattered
 
 
-def _bounds(ordered: _OrderedRows, window: Window, order: str | None) -> Bounds:
-    times = ordered.times
+def _bounds(window: Window, times: Array, local: Array, group_bounds: Array, order: str | None) -> Bounds:
     clock = times
     if isinstance(window, Span):
         assert order
@@ -240,63 +196,46 @@ def _bounds(ordered: _OrderedRows, window: Window, order: str | None) -> Bounds:
             raise OptionError(
                 f"A window of {window} needs dates, but {shown(order)!r} is numbers. Give a number of rows."
             )
-        clock = ordered.local if window.follows_calendar else times
+        clock = local if window.follows_calendar else times
     numbers = times.view(np.int64) if times.dtype.kind in "Mu" and times.itemsize == 8 else times
-    return Bounds.of(window, np.ascontiguousarray(numbers), np.ascontiguousarray(clock), ordered.group_bounds)
+    return Bounds.of(window, np.ascontiguousarray(numbers), np.ascontiguousarray(clock), group_bounds)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Rows:
+def _series(ordered: _OrderedRows, design: Design) -> Series:
     """The numbers of the rows, in order of group and time."""
-
-    matrix: Array
-    masses: Array
-    counts: Array  # of observations: 0 for a row that cannot be fitted
-    offsets: Array | None  # by position in the source
-    rounding: Array | None
-
-    @staticmethod
-    def of(ordered: _OrderedRows, plan: Plan) -> "_Rows":
-        design = plan.dataset.design
-        size = len(ordered.positions)
-        indices = ordered.indices()
-        blocks = [*ordered.predictable, *ordered.observed]
-        matrix = new_matrix(size, design.width + 2, has_low=any(block.low for block in blocks))
-        if ordered.predictable or sum(block.size for block in blocks) < size:
-            matrix.fill(np.nan)
-        for block in ordered.predictable:
-            lay_out(block, indices[block.rows], matrix)
-        counts = np.zeros(size, np.int64)
-        masses = np.zeros(0 if ordered.observed[0].mass is None else size)
-        sizes = np.zeros(design.width + 1)
-        for block in ordered.observed:
-            destinations = indices[block.rows]
-            sizes = np.maximum(sizes, lay_out(block, destinations, matrix))
-            counts[destinations] = 1 if block.counts is None else block.counts
-            if block.mass is not None:
-                masses[destinations] = block.mass
-        refuse_extremes(design, sizes, weighted_in_range=bool(np.sqrt(masses.sum()) * sizes.max() < 1e150))
-        offsets = None
-        if design.formula.offsets:
-            offsets = np.zeros(ordered.size)
-            for block in blocks:
-                offsets[block.rows] = block.offset
-        rounding = reduce(coarser, [block.rounding for block in ordered.observed])
-        return _Rows(matrix=matrix, masses=masses, counts=counts, offsets=offsets, rounding=rounding)
+    size = len(ordered.positions)
+    observed, predictable, bounds = ordered.observed, ordered.predictable, ordered.bounds
+    indices = ordered.indices()
+    matrix = new_matrix(size, design.width + 2, has_low=bool(observed.low or (predictable and predictable.low)))
+    destinations = indices[observed.rows]
+    usable, starts, stops = np.arange(size), bounds.starts, bounds.stops
+    if observed.size < size:
+        matrix.fill(np.nan)
+        is_usable = np.bincount(destinations, minlength=size)
+        before = np.r_[0, np.cumsum(is_usable)]
+        usable, starts, stops = np.flatnonzero(is_usable), before[starts], before[stops]
+    if predictable:
+        lay_out(predictable, indices[predictable.rows], matrix)
+    sizes = lay_out(observed, destinations, matrix)
+    masses = np.empty(0) if observed.mass is None else np.bincount(destinations, observed.mass, size)
+    refuse_extremes(design, sizes, weighted_in_range=bool(np.sqrt(masses.sum()) * sizes.max() < 1e150))
+    return Series(matrix, masses, usable, starts, stops, bounds.previous, ordered.positions)
 
 
-def _solve(
-    plan: Plan, ordered: _OrderedRows, bounds: Bounds, rows: _Rows, series: Series, min_rows: int
-) -> tuple[Estimates, Array]:
-    design = plan.dataset.design
+def _solve(design: Design, ordered: _OrderedRows, series: Series, min_rows: int) -> tuple[Estimates, Array]:
+    """The estimates with classical errors, and the forecasts."""
+    observed = ordered.observed
     lengths = series.stops - series.starts
     n = np.zeros(ordered.size, np.int64)
-    n[series.positions] = _sums_within(rows.counts, bounds) if plan.dataset.options.frequency else lengths
+    n[series.positions] = lengths
+    if observed.counts is not None:
+        before = np.r_[0, np.cumsum(observed.counts[ordered.observed_in_order()].astype(np.int64))]
+        n[series.positions] = before[series.stops] - before[series.starts]
     solved = new_solved(n, design.width + 2, design.intercept)
     forecast = np.full(ordered.size, np.nan)
 
     def solve(piece: range) -> None:
-        solve_windows(series, piece, min_rows, lockstep_for(design, rows.rounding), solved, forecast)
+        solve_windows(series, piece, min_rows, lockstep_for(design, observed.rounding), solved, forecast)
 
     size = len(lengths)
     pieces = min(thread_count(), size // _ROWS_FOR_A_THREAD + 1)
@@ -306,39 +245,18 @@ def _solve(
     estimates = Estimates.of_solved(design, solved, unsolved, TOO_FEW_ROWS)
     if size < ordered.size:
         estimates.reasons[ordered.indices() < 0] = NO_WINDOW
-    return estimates, forecast if rows.offsets is None else forecast + rows.offsets
+    if design.formula.offsets:
+        known = ordered.predictable or observed
+        forecast[known.rows] += known.offset
+    return estimates, forecast
 
 
-def _series(ordered: _OrderedRows, bounds: Bounds, rows: _Rows) -> Series:
-    usable = np.flatnonzero(rows.counts)
-    starts = bounds.starts
-    stops = bounds.stops
-    if len(usable) < len(rows.counts):
-        before = np.r_[0, np.cumsum(rows.counts > 0)]
-        starts = before[starts]
-        stops = before[stops]
-    return Series(
-        matrix=rows.matrix,
-        masses=rows.masses,
-        usable=usable,
-        starts=starts,
-        stops=stops,
-        previous=bounds.previous,
-        positions=ordered.positions,
-    )
-
-
-def _sums_within(counts: Array, bounds: Bounds) -> Array:
-    before = np.r_[0, np.cumsum(counts)]
-    return np.asarray(before[bounds.stops] - before[bounds.starts])
-
-
-def _on_windows(window: Window, bounds: Bounds, rows: _Rows, min_rows: int) -> list[Note]:
+def _on_windows(window: Window, ordered: _OrderedRows, min_rows: int) -> list[Note]:
     notes = []
-    if window == min_rows and not rows.counts.all():
+    if window == min_rows and ordered.observed.size < len(ordered.positions):
         message = f"A window with a dropped row is one short, and has no fit. To fit it, lower {option('min_rows')}."
         notes.append(Note("short_windows", message))
-    longest = int((bounds.stops - bounds.starts).max())
+    longest = int((ordered.bounds.stops - ordered.bounds.starts).max())
     if longest < min_rows:
         message = f"No window has {counted(min_rows, 'row')}: the longest has {longest:,}. Lower {option('min_rows')}."
         notes.append(Note("no_windows", message, warn=True))
@@ -349,8 +267,8 @@ def _with_errors(
     classical: Estimates, plan: Plan, ordered: _OrderedRows, series: Series, min_rows: int
 ) -> tuple[Estimates, list[Note]]:
     """Robust and clustered errors need each window's own residuals, so each window is fitted again as a group."""
-    block = join(ordered.observed)
-    in_order = np.argsort(ordered.indices()[block.rows])  # the block's rows, as `series.usable` has them
+    block = ordered.observed
+    in_order = ordered.observed_in_order()
     ends = np.flatnonzero(series.stops - series.starts >= min_rows)
     starts = series.starts[ends]
     lengths = series.stops[ends] - starts
