@@ -1,5 +1,6 @@
 """Faults that show only across a file's rows: a row of totals, and labels that are slips or ambiguous."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -54,6 +55,18 @@ class Sum(NamedTuple):
         return abs(value - self.total / self.size) <= min(last_digit, 0.05 * abs(value)) + 1e-9 * abs(value)
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def column_sums(columns: Mapping[str, Column]) -> dict[str, Sum]:
+    """The sum of the values that are present in each numeric column."""
+    sums = {}
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray):
+            total = float(column.sum(dtype=float))
+            present = column[~np.isnan(column)] if math.isnan(total) else column
+            sums[name] = Sum(total if present is column else float(present.sum(dtype=float)), len(present))
+    return sums
+
+
 class LastRow(NamedTuple):
     values: dict[str, float]  # of the numeric columns in use, where they are not missing
     written: Callable[[], Row]
@@ -68,17 +81,16 @@ class Totals:
         self._sums: dict[str, Sum] = {}
         self._last: deque[LastRow] = deque(maxlen=_LAST_ROWS)
 
-    def add(self, batch: Batch, written: Callable[[int], Row], where: Callable[[int], str]) -> None:
-        numeric = {name: column for name, column in batch.columns.items() if isinstance(column, np.ndarray)}
-        for name, column in numeric.items():
-            with np.errstate(over="ignore", invalid="ignore"):
-                total = float(column.sum(dtype=float))
-                present = column[~np.isnan(column)] if np.isnan(total) else column
-                total = total if present is column else float(present.sum(dtype=float))
-            self._sums[name] = self._sums.get(name, Sum()).plus(total, len(present))
+    def add(
+        self, batch: Batch, sums: Mapping[str, Sum], written: Callable[[int], Row], where: Callable[[int], str]
+    ) -> None:
+        """Take in the next batch, with its `column_sums`."""
+        for name, more in sums.items():
+            self._sums[name] = self._sums.get(name, Sum()).plus(*more)
         rows = np.arange(batch.size) if batch.blank is None else np.flatnonzero(~batch.blank)
-        for row in rows[-_LAST_ROWS:].tolist():
-            values = {name: float(column[row]) for name, column in numeric.items() if not np.isnan(column[row])}
+        last = {name: np.asarray(batch.columns[name][rows[-_LAST_ROWS:]], float).tolist() for name in sums}
+        for i, row in enumerate(rows[-_LAST_ROWS:].tolist()):
+            values = {name: cells[i] for name, cells in last.items() if not math.isnan(cells[i])}
             self._last.append(LastRow(values, partial(written, row), partial(where, row)))
 
     def finish(self) -> None:

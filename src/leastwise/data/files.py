@@ -14,7 +14,7 @@ import numpy as np
 from ..core.errors import DataError, listed
 from ..numerics.kernels.jit import python_allowance
 from ..numerics.parallel import ordered_map, progress
-from .audit import CountryCodes, Spellings, Totals, late_codes, refuse_error_cells
+from .audit import CountryCodes, Spellings, Sum, Totals, column_sums, late_codes, refuse_error_cells
 from .columns import Batch, CellError, Column, Labels, Needs, Role
 from .formats import open_table
 from .formats.file import DataFile, rereadable
@@ -197,10 +197,10 @@ class TableSource(Source):
         totals = Totals(part.table) if isinstance(part.table, Grid) and not keeps_totals else None
         countries = CountryCodes(part.table)
         rows_before = 0
-        interpret = partial(_interpret, own, meanings)
+        interpret = partial(_interpret, own, meanings, totals is not None)
         # Nothing is read ahead of the first piece, which is all that `head` takes.
         first = map(interpret, islice(tasks, 1 if part is self.parts[0] else 0))
-        for piece, columns in chain(first, ordered_map(interpret, tasks, _MOST_THREADS)):
+        for piece, columns, sums in chain(first, ordered_map(interpret, tasks, _MOST_THREADS)):
             if isinstance(columns, BadCell):
                 raise part.located(columns, piece, rows_before)
             batch = Batch(
@@ -217,7 +217,7 @@ class TableSource(Source):
                 refuse_error_cells(batch, where)
                 found |= late_codes(meanings, written, where)
             if totals and piece.row:
-                totals.add(batch, piece.row, where)
+                totals.add(batch, sums, piece.row, where)
             yield replace(batch, doubts=found), piece.done
             rows_before += piece.size
         if totals:
@@ -284,9 +284,9 @@ def _is_void(column: Column, meaning: Meaning) -> bool:
 
 
 def _interpret(
-    own: Mapping[str, str], meanings: Meanings, task: Callable[[], Piece]
-) -> tuple[Piece, dict[str, Column] | BadCell]:
-    """A piece and its columns, or its first bad cell: only the caller knows how many rows came before."""
+    own: Mapping[str, str], meanings: Meanings, summed: bool, task: Callable[[], Piece]
+) -> tuple[Piece, dict[str, Column] | BadCell, dict[str, Sum]]:
+    """A piece with its columns and any sums, or its first bad cell, which only the caller can locate."""
     piece = task()
     columns = {}
     bad_cells = []
@@ -295,4 +295,6 @@ def _interpret(
             columns[name] = meaning.read(piece.columns[own[name]])
         except CellError as error:
             bad_cells.append(BadCell(error, name))
-    return piece, min(bad_cells, key=lambda bad: bad.error.row) if bad_cells else columns
+    if bad_cells:
+        return piece, min(bad_cells, key=lambda bad: bad.error.row), {}
+    return piece, columns, column_sums(columns) if summed else {}

@@ -6,8 +6,10 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import IO, Any, TypeVar
 
+from ..numerics.parallel import ordered_map, serial_blas
 from .columns import Batch, Needs
 from .source import Merge, Source, View, cut
 
@@ -83,7 +85,8 @@ class _Replayed(View):
 
     def reduce(self, needs: Needs, most_rows: int, summarise: Callable[[Batch], T], merge: Merge[T]) -> T | None:
         if self.spool and needs == self._needs:
-            return Source.reduce(self, needs, most_rows, summarise, merge)
+            with serial_blas():
+                return reduce(merge, ordered_map(summarise, self.batches(needs, most_rows)), None)
         if not self.spool or self._needs is not None:
             return self._source.reduce(needs, most_rows, summarise, merge)
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -193,10 +193,26 @@ class Source(ABC):
         """Summarise every batch and merge the results in row order."""
         is_one_batch = self.size is not None and self.size <= most_rows
         with nullcontext() if is_one_batch else serial_blas():
-            batches = self.batches(needs, most_rows)
             if self.is_at_hand:
-                return reduce(merge, shared_map(summarise, list(batches)), None)
-            return reduce(merge, ordered_map(summarise, batches), None)
+                return reduce(merge, shared_map(summarise, list(self.batches(needs, most_rows))), None)
+            if self.in_memory:
+                return reduce(merge, ordered_map(summarise, self.batches(needs, most_rows)), None)
+            return self._reduce_checked(needs, most_rows, summarise, merge)
+
+    def _reduce_checked(
+        self, needs: Needs, most_rows: int, summarise: Callable[[Batch], T], merge: Merge[T]
+    ) -> T | None:
+        """A pass over rows that are read anew. The thread that summarises a batch also takes its checksums."""
+        python_allowance.expect(self.size)
+        checksums_of = partial(Checksums.of, subjects=subjects_of(needs), pairing=not self.fingerprint.ordered)
+        batches = cut(self.read(needs), most_rows)
+        checksums = None
+        total = None
+        for own, summary in ordered_map(lambda batch: (checksums_of(batch), summarise(batch)), batches):
+            checksums = merge_summaries(checksums, own)
+            total = merge(total, summary)
+        self.fingerprint.check(checksums)
+        return total
 
     def count(self) -> int:
         """The number of rows, by a pass if need be. After this, every batch knows its true `start`."""

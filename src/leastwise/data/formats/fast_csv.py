@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ...numerics.double import add, multiply, two_sum
-from ...numerics.kernels.buffers import address_of
-from ...numerics.kernels.jit import bare_kernel, helper, kernel, python_allowance
-from ...numerics.kernels.lanes import byte, peek
+from ...numerics.kernels.buffers import AHEAD, address_of
+from ...numerics.kernels.jit import bare_kernel, helper, python_allowance
+from ...numerics.kernels.lanes import byte, peek, prefetch
 from ..columns import LONG, Array, Column, Labels, is_missing
 from ..convert import from_arrow
 from ..meaning import Date, Meaning, Number
@@ -270,12 +270,13 @@ def _labels(characters: Array, spans: Array) -> Labels:
     return Labels(codes, tuple(str(text[start:stop], "utf-8") for start, stop in spans[first_rows[:count]].tolist()))
 
 
-@kernel
+@bare_kernel
 def _number_labels(text: Array, spans: Array, slots: Array, codes: Array, first_rows: Array) -> int:
     """Give the labels codes in order of appearance, by a hash table of codes, and count them."""
     origin = address_of(text)
     count = 0
     for row in range(len(spans)):
+        prefetch(origin + spans[min(row + AHEAD, len(spans) - 1), 0])
         start = origin + spans[row, 0]
         length = spans[row, 1] - spans[row, 0]
         bits = np.uint64(1)
