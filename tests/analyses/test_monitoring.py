@@ -115,8 +115,32 @@ def test_other_fits_pass_sound_rows_and_fail_biased_ones(formula, options):
 def test_a_weighted_fit_says_when_it_lacks_the_weights():
     fit = lw.fit("y ~ x", OLD, weights="w")
     renamed = NEW.rename(columns={"w": "v"})
-    assert "weights" in fit.monitor(renamed).drift.summary
+    assert "weights" in fit.monitor(renamed).advice and fit.monitor(renamed).verdict == "caution"
     assert fit.monitor(renamed, weights="v").to_dict() == fit.monitor(NEW).to_dict()
+
+
+@pytest.mark.parametrize(("formula", "family"), [("y ~ x", None), ("event ~ x", "binomial")])
+def test_a_survey_is_monitored_whatever_the_scale_of_its_weights_or_with_none(formula, family):
+    biased = NEW.assign(y=NEW.y + 1.5, event=1 * (NEW.y > -0.5))
+    expected = lw.fit(formula, OLD, family=family, sampling="w").monitor(biased)
+    for scale in (1e-4, 1e4):
+        fit = lw.fit(formula, OLD.assign(w=OLD.w * scale), family=family, sampling="w")
+        found = fit.monitor(biased)
+        assert [found.bias.p, found.error_size.statistic] == pytest.approx(
+            [expected.bias.p, expected.error_size.statistic], rel=1e-6, abs=0
+        )
+        assert fit.monitor(NEW).verdict == fit.monitor(NEW.drop(columns="w")).verdict == "ok"
+        assert found.bias.verdict == fit.monitor(biased.drop(columns="w")).bias.verdict == "fail"
+
+
+@pytest.mark.parametrize("design", [{"cluster": "stratum:psu"}, {"strata": "stratum", "cluster": "psu"}])
+def test_clusters_that_several_columns_name_are_found_in_new_rows(design):
+    old, new = (each.assign(stratum=each.unit // 2, psu=each.unit % 2) for each in (OLD, NEW.assign(y=NEW.y + 1)))
+    expected = lw.fit("y ~ x", old, sampling="w", cluster="unit").monitor(new)
+    fit = lw.fit("y ~ x", old, sampling="w", **design)
+    close(fit.monitor(new).bias.p, expected.bias.p)
+    assert not fit.monitor(new).notes
+    assert [note.code for note in fit.monitor(new.drop(columns="stratum")).notes] == ["no_groups"]
 
 
 def test_gaps_that_are_imputed_still_count():
@@ -136,7 +160,7 @@ def test_released_models_pass_their_own_rows(folder, released):
         if isinstance(fit, lw.Fit):
             rows = (case.new, case.new_y) if case.rows is None else case.rows
             found = fit.monitor(*rows) if isinstance(rows, tuple) else fit.monitor(rows)
-            assert found.verdict == "ok" and found.n, (name, found.advice)
+            assert found.verdict == ("caution" if name == "weights-array" else "ok") and found.n, (name, found.advice)
 
 
 def test_sparse_rows_are_judged_as_dense_ones():
@@ -168,5 +192,6 @@ def test_the_command_exits_with_4_on_a_failure(tmp_path):
 
     doubtful = NEW.assign(g=NEW.g.mask(NEW.index < 1, "new"))
     assert [run(doubtful).returncode, run(doubtful, "--fail-on", "caution").returncode] == [0, 4]
-    done = run(NEW.assign(y=NEW.y + 1), "--json")
+    done = run(NEW.assign(y=NEW.y + 1), "--json", "--output", tmp_path / "today.html")
+    assert "Predictions are too low" in (tmp_path / "today.html").read_text()
     assert done.returncode == 4 and json.loads(done.stdout)["bias"]["verdict"] == "fail"

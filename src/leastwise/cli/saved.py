@@ -171,11 +171,12 @@ def monitor(
     fail_on: Annotated[str, flag("VERDICT", "Exit with 4 from this verdict on: fail (default) or caution.")] = "fail",
     random: _Random = True,
     as_json: flags.Json = False,
+    output: flags.Output = None,
 ) -> None:
     """Test whether a saved model still fits new rows."""
     require_choice("--fail-on", fail_on, ["fail", "caution"])
     found = _loaded_fit(model, "monitor").monitor(reading.file(data), weights=weights, random=random)
-    show_result(found, as_json)
+    show_result(found, as_json, output)
     if found.verdict in ("fail", fail_on):
         raise Exit(4)
 

@@ -8,6 +8,7 @@ from ...core.front import option
 from ...core.notation import is_defined, p_value
 from ...core.page import Part, Verdict
 from ...core.result import Columns, Result, columns_of
+from ...data.combined_keys import with_combined_keys
 from ...data.opening import ColumnLike
 from ...dataset.dataset import Dataset
 from ...dataset.opening import NewData
@@ -17,6 +18,7 @@ from ...model.fitted import FittedModel
 from ...model.rows import rows_to_predict, rows_to_score
 from .accuracy import judge_accuracy
 from .drift import Inputs
+from .sizes import has_relative_weights
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -24,7 +26,8 @@ class Monitoring(Result):
     """A finding for each way in which a model can stop fitting, from `Fit.monitor`: by name, or by iterating.
 
     Attributes:
-        verdict: The worst of the findings': "ok", "caution" or "fail".
+        verdict: The worst of the findings': "ok", "caution" or "fail". It is no better than "caution" if the new
+            rows lack the fit's precision weights, without which little can be tested.
         advice: The one thing to do first.
         n: How many new rows the model can predict.
         missing_values: Whether more rows lack a usable value than in training. It adds `share` and `reasons`.
@@ -86,7 +89,7 @@ def monitor(model: FittedModel, new: NewData, y: ColumnLike | None, weights: Col
         observed = _as_in_training(model, rows_to_score(model, new, y, weights, unseen="nan"))
     no_response = f"It needs {'y' if design.from_arrays else listed(lacking)}, which the new rows lack."
     no_weights = ""
-    if model.options.weights and not rows.options.weights:
+    if model.options.weights and not (rows.options.weights or has_relative_weights(model)):
         no_weights = f"The fit is weighted, so this needs the new rows' weights. Give them with {option('weights')}."
 
     # The training means are weighted by any trials, which come with the response.
@@ -107,18 +110,30 @@ def monitor(model: FittedModel, new: NewData, y: ColumnLike | None, weights: Col
     if (model.options.clusters and not rows.options.clusters) or not design.formula.by_level:
         message = "Without the fit's groups, the new rows are taken as independent, and false alarms are likelier."
         notes.append(Note("no_groups", message, warn=True))
-    verdict, advice = (flagged[0].verdict, flagged[0].advice) if flagged else ("ok", advice)
+    verdict = "ok"
+    if flagged:
+        verdict, advice = flagged[0].verdict, flagged[0].advice
+    elif no_weights:
+        verdict, advice = "caution", f"Drift and the predictions were not tested. {no_weights}"
     return Monitoring(verdict=verdict, advice=advice, n=inputs.n, **findings, notes=tuple(notes))
 
 
 def _as_in_training(model: FittedModel, rows: Dataset) -> Dataset:
     """The rows with the fit's weights, frequencies and groups, as far as they have the columns."""
     fitted = model.options
+    if fitted.strata and fitted.clusters:  # the same label in two strata is two clusters
+        nested = [*RowOptions(strata=fitted.strata).roles, *fitted.clusters]
+        fitted = replace(fitted, clusters=(":".join(nested),) if all(map(is_named, nested)) else ())
+    source = with_combined_keys(rows.source, fitted.keys)
+
+    def is_there(name: str) -> bool:
+        return is_named(name) and (name == "pi" or all(map(source.has, source.combined.get(name, [name]))))
+
     options = rows.options
     weighting = ("weights", "weights_are_expression", "weight_unit")
     others = (["frequency"], ["clusters"], ["panel"], ["variance_by"], ["visits"])
     for fields in others if options.weights else (weighting, *others):
         own = {name: getattr(fitted, name) for name in fields}
-        if all(is_named(name) and (name == "pi" or rows.source.has(name)) for name in RowOptions(**own).roles):
+        if all(map(is_there, RowOptions(**own).roles)):
             options = replace(options, **own)
-    return rows.with_reader(replace(rows.reader, options=options))
+    return replace(rows, source=source).with_reader(replace(rows.reader, options=options))

@@ -21,7 +21,7 @@ from ...model.fitted import FittedModel
 from ...numerics.block import Block, merge
 from ...numerics.types import Array
 from ..prediction import Predictor
-from .sizes import Grouping, effective_count, groupings, squared_masses, training_size
+from .sizes import Grouping, effective_count, groupings, has_relative_weights, squared_masses, training_size
 
 _LEVEL = 0.95
 _TESTS = {"bias": "mean error", "error_size": "mean loss", "coverage": "95% prediction intervals"}
@@ -86,6 +86,9 @@ def _sums(model: FittedModel, rows: Dataset) -> _ErrorSums | None:
     response = model.design.response
     grouped = groupings(model, rows)
     dispersion = _training_errors(model)[1]
+    is_relative = has_relative_weights(model)
+    if is_relative and not (distribution and distribution.known_dispersion):
+        dispersion /= solution.profile.weight / solution.profile.n
     has_variances = all(getattr(rows.options, own) == getattr(model.options, own) for own in ("variance_by", "visits"))
     has_intervals = has_variances and model.can(Ability.PREDICTION_INTERVAL)
     predictor = Predictor.of(model, rows, "prediction", _LEVEL, None) if has_intervals else None
@@ -103,6 +106,8 @@ def _sums(model: FittedModel, rows: Dataset) -> _ErrorSums | None:
             distribution.require_in_range(block, response)
             losses = np.where(np.isinf(eta), NAN, weights * distribution.deviances(y, eta))
             variances = np.nan_to_num(dispersion * link.slope(eta) ** 2 / solution.working(block).weights, posinf=0)
+        if is_relative:  # a sampling weight says nothing of a row's variance
+            variances = variances * weights
         margin = predictor.margin(block) if predictor else NAN * ones
         values = np.array([ones, errors, errors**2, variances, mean])
         return _ErrorSums(
@@ -174,6 +179,8 @@ def _error_size(model: FittedModel, sums: _ErrorSums, size: float, df: float) ->
     usual = goodness.total_loss / np.float64(goodness.df_resid) if model.distribution else _training_errors(model)[1]
     if not (usual > 0 and df > 0 and min(size, count) > 1.5):
         return Finding(_TESTS["error_size"], "undefined", "It needs more rows, and a fit with residuals to compare.")
+    if has_relative_weights(model):
+        usual *= sums.weighted[0] / sums.n / (model.solution.profile.weight / model.solution.profile.n)
     ratio = float(total / count / (usual * goodness.n / goodness.df_resid))  # new errors include the estimates'
     is_binary = model.distribution and model.distribution.is_binary  # whose deviance can grow only so far
     if is_binary:  # with few events, the fit rests on few of its rows

@@ -42,6 +42,11 @@ def groupings(model: FittedModel, rows: Dataset) -> list[Grouping]:
     return found
 
 
+def has_relative_weights(model: FittedModel) -> bool:
+    """Whether the weights are a survey's alone, so that their scale means nothing and new rows may come without."""
+    return model.options.is_survey and not model.design.formula.has_trials
+
+
 def effective_count(weights: Array) -> float:
     """Kish's number of equal weights that give a mean as precise."""
     return float(weights.sum() ** 2 / (weights @ weights))
