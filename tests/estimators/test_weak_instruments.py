@@ -1,12 +1,13 @@
 """LIML against linearmodels, and Anderson-Rubin sets against ivmodels and against the test that they invert."""
 
+import io
 import json
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, close, codes, dataset, note
+from support import ROOT, close, codes, command, dataset, note
 
 import leastwise as lw
 
@@ -163,3 +164,12 @@ def test_refusals():
     ]:
         with pytest.raises(lw.OptionError, match=message):
             lw.fit(formula, data, **options).weak_interval(term)
+
+
+def test_each_group_is_fitted_by_liml():
+    data = simulated(0.3).assign(half=np.arange(240) % 2)
+    formula = "y ~ w | x ~ z1 + z2 + z3"
+    expected = [lw.fit(formula, data[data.half == half], method="liml").coef for half in (0, 1)]
+    close(lw.fit_many(formula, data, by="half", method="liml").coef, expected)
+    done = command("fit", "-", formula, "--by", "half", "--method", "liml", "--output", "-", input=data.to_csv())
+    close(pd.read_csv(io.StringIO(done.stdout)).estimate, np.ravel(expected))

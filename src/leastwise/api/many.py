@@ -56,6 +56,7 @@ def fit_many(
     panel: ColumnOption = None,
     family: FamilyOption = None,
     link: str | None = None,
+    method: str | None = None,
     loss: LossOption | Sequence[LossOption] = None,
     level: float = 0.95,
     keep_singletons: bool = False,
@@ -82,6 +83,7 @@ def fit_many(
         panel: The rows' unit, if a group holds several series. Lags and "hac" errors stay within a unit.
         family: As for `lw.fit`. Each fit chooses its own default errors.
         link: As for `lw.fit`.
+        method: With instruments: "2sls", the default, or "liml".
         loss: As for `lw.fit`, or a list of losses to fit each of, such as `[lw.Quantile(0.1), lw.Quantile(0.9)]`.
         level: Of the confidence intervals.
         keep_singletons: With absorbed effects, keeps the rows that are alone in a level.
@@ -117,7 +119,7 @@ def fit_many(
 
     def plans_of(parsed: Formula, source: Source) -> list[Plan]:
         estimators = [estimator_of(None, None, each, family, link) for each in losses]
-        estimators = [estimator_for(parsed, each, keep_singletons) for each in estimators]
+        estimators = [estimator_for(parsed, each, keep_singletons, method=method) for each in estimators]
         return _plans(parsed, source, estimators, options, errors, lags, float(level))
 
     varied = bool(options.by or loss_keys)

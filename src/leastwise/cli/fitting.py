@@ -106,7 +106,6 @@ def fit(
             "--variance-by": fitting.variance_by,
             "--no-reml": not fitting.reml,
             "--random-effects": random_effects,
-            "--method": fitting.method,
             "--weak-interval": weak_interval,
             "--test": test,
             "--estimate": estimate,
@@ -114,7 +113,7 @@ def fit(
         }
         refuse_given(for_one_fit, f"only for one fit, and not with {_MANY}")
         check_outputs(many, output, as_json)
-        del options["penalty"], options["method"], options["correlation"], options["variance_by"], options["reml"]
+        del options["penalty"], options["correlation"], options["variance_by"], options["reml"]
         show_fits(many_fits(formula, reading.file(data), losses, many, **options), many, output, plot, as_json)
         return
     for_many_fits = {"--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}

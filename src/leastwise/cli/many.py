@@ -57,6 +57,7 @@ def many_fits(
         "--sampling": options.pop("sampling"),
         "--strata": options.pop("strata"),
         "--link": options.pop("link"),
+        "--method": options.pop("method"),
         "--lags": options.pop("lags") is not None,
         "--summary-lags": many.summary_lags is not None,
         "--keep-singletons": options.pop("keep_singletons"),
