@@ -74,6 +74,15 @@ def test_a_basis_has_to_be_learnt_from_all_the_imputations():
     assert lw.pool(lw.fit_many("chl ~ ns(bmi, 2)", LONG, by="imputation")).std_error.min() > 0
 
 
+def test_each_imputation_has_its_own_means_of_groups():
+    columns = [lw.fit("chl ~ bmi + own", rows.assign(own=rows.groupby("age").bmi.transform("mean"))) for rows in SETS]
+    expected = lw.pool(columns).std_error
+    close(lw.pool([lw.fit("chl ~ bmi + mean(bmi, by=age)", rows) for rows in SETS]).std_error, expected)
+    with pytest.raises(lw.OptionError, match=r"Write mean\(bmi, by=imputation:age\)"):
+        lw.pool(lw.fit_many("chl ~ bmi + mean(bmi, by=age)", LONG, by="imputation"))
+    close(lw.pool(lw.fit_many("chl ~ bmi + mean(bmi, by=imputation:age)", LONG, by="imputation")).std_error, expected)
+
+
 def test_the_data_before_imputation_is_no_imputation():
     long = pd.concat([SETS[0].assign(imputation=0, bmi=SETS[0].bmi.mask(SETS[0].id < 4)), LONG])
     with pytest.raises(lw.OptionError, match="before it was imputed"):

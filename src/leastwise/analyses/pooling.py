@@ -11,8 +11,11 @@ from ..core.front import option, options, spelt
 from ..core.notation import NOT_ESTIMABLE, NOT_ESTIMABLE_LEGEND, fixed, number
 from ..core.page import Column, Part, Table
 from ..core.result import Columns, Result, columns_of
+from ..data.columns import fold
 from ..formula.design import CLASSES
+from ..formula.functions import own_columns
 from ..formula.hypotheses import require_term
+from ..formula.syntax import Name
 from ..inference.abilities import Ability
 from ..inference.covariance import Errors
 from ..inference.goodness import NAN
@@ -157,6 +160,14 @@ def pool(models: Sequence[FittedModel], level: float) -> Pooled:
     )
 
 
+def require_own_means(model: FittedModel, imputation: str) -> None:
+    """In one long table, a group's mean over all imputations would hide how it varies between them."""
+    for call in model.design.formula.means:
+        if call.options and fold(imputation) not in map(fold, own_columns(call)):
+            own = f"mean({call.arguments[0]}, by={Name(imputation)}:{dict(call.options)['by']})"
+            raise OptionError(f"{call} averages over all the imputations, and each needs its own. Write {own}.")
+
+
 def _barnard_rubin(m: int, share: Array, complete_df: Array) -> Array:
     """The degrees of freedom, from the share of the variance that lies between the fits."""
     observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
@@ -208,7 +219,8 @@ def _require_same_model(first: FittedModel, other: FittedModel, index: int) -> N
             raise OptionError(
                 f"Fits 1 and {index} have different {name}: {own or 'none'} and {theirs or 'none'}. {remedy}"
             )
-    for call in first.design.learnt:
+    own_means = [str(call) for call in first.design.formula.means if call.options]  # a group's is a variable like any
+    for call in (call for call in first.design.learnt if call not in own_means):
         own, theirs = (model.design.state[call].to_numbers() for model in (first, other))
         if len(own) != len(theirs) or not np.allclose(own, theirs, rtol=1e-9, atol=1e-12):
             stacked = spelt(f"lw.fit_many with {options(by='imputation')}", "leastwise fit with --by and --pool")

@@ -33,6 +33,7 @@ def pool(fits: Iterable[Fit] | Fits[Fit], *, level: float | None = None) -> Pool
         if (collection.kind, collection.models, collection.by) != ("group", 1, 1):
             raise OptionError(f"Pooling takes one model, with the column of imputations alone as {option('by')}.")
         models = list(map(collection.model_at, range(len(collection))))
+        pooling.require_own_means(models[0], collection.keys[-1].name)
     else:
         given = list(fits) if isinstance(fits, Iterable) and not isinstance(fits, Fit) else [fits]
         models = [model_of(fit) for fit in given if isinstance(fit, Fit)]
