@@ -131,6 +131,14 @@ def test_effects_that_other_terms_can_stand_in_for_are_not_given(extra):
     assert np.isnan(table[0].estimate) and "cannot tell it from other terms" in note(table, "not_estimable")
 
 
+def test_a_group_that_lacks_the_shared_reference_is_told_to_stand_alone():
+    formula = "y ~ staggered(first, year) | unit + year"
+    rows = planted([2003, 2006, np.nan])
+    both = pd.concat([rows.assign(part="a"), rows[rows.year != 2005].assign(part="b")])
+    assert "subset=" in note(lw.fit_many(formula, both, by="part")["b"].effects(), "not_estimable")
+    assert lw.fit(formula, both, subset="part == 'b'").effects()[0].estimable
+
+
 def test_a_cohort_of_one_cluster_is_named_with_a_subset_that_mends_it():
     rows = DATA.query("first != 2004 or unit == 2").replace({"first": {0: np.nan}})
     table = lw.fit(FORMULA, rows, cluster="unit").effects()

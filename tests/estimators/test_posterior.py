@@ -17,6 +17,12 @@ def marginal(X, y, prior_variance, variances, flat):
     return stats.multivariate_normal(cov=covariance).logpdf(contrasts.T @ y)
 
 
+@pytest.mark.parametrize("other", ["mpg ~ wt + hp", "mpg ~ wt | cyl", "mpg ~ 0 + wt", "log(mpg) ~ wt"])
+def test_a_comparison_says_when_the_evidence_cannot_rank_its_models(other):
+    fits = [lw.fit(formula, dataset("mtcars"), penalty=lw.GaussianPrior(1)) for formula in ("mpg ~ wt", other)]
+    assert ("different_evidence" in codes(lw.compare(fits))) == ("hp" not in other)
+
+
 @pytest.mark.parametrize(
     ("shape", "hold"), [((30, 4), np.asarray), ((20, 300), np.asarray), ((30, 4), sparse.csr_array)]
 )

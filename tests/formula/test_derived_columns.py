@@ -176,6 +176,11 @@ def test_a_model_without_a_term_keeps_the_same_rows(idle):
     assert chosen.terms == ["Intercept", "x", "z"] and chosen.n == lw.fit(formula, ROWS).n
 
 
+def test_a_model_of_steps_alone_says_why_it_has_no_slopes():
+    with pytest.raises(lw.OptionError, match=r"Left out: x\. It enters in steps"):
+        lw.fit("y ~ floor(x)", ROWS).slopes()
+
+
 def test_a_step_in_an_offset_has_no_slope():
     with pytest.raises(lw.OptionError, match="in steps"):
         lw.fit("y ~ x + offset(ifelse(x > 0, z, 0))", ROWS).slopes("x")

@@ -378,6 +378,20 @@ def jacobians(models: Models) -> tuple[list[float], list[Note]]:
     return shifts, [Note("jacobian", f"{message} R-squared is not comparable.")]
 
 
+def on_evidence(models: Models) -> list[Note]:
+    """An evidence is the density of what the flat terms leave of the response, so others make it another number."""
+
+    def subject(model: FittedModel) -> tuple[object, ...]:
+        design = model.design
+        return design.response, design.intercept, {frozenset(factor.labels) for factor in design.formula.absorbed}
+
+    weighed = (model for model in models.values() if is_defined(model.statistics.get("log_evidence")))
+    if not any(how_rows_differ(one, other) or subject(one) != subject(other) for one, other in pairwise(weighed)):
+        return []
+    message = "The evidence ranks only models with the same rows, response, intercept and absorbed effects."
+    return [Note("different_evidence", f"{message} These differ.", warn=True)]
+
+
 def _plain_response(model: FittedModel) -> str:
     if logged := logged_column(model.design):
         return logged.column

@@ -14,6 +14,7 @@ from ..analyses.comparison import (
     effects_included,
     estimates_of,
     jacobians,
+    on_evidence,
     on_one_likelihood,
     response_mean,
     synonyms,
@@ -161,7 +162,7 @@ def compare(
         statistics=None if statistics is None else {str(title): str(shown) for title, shown in statistics.items()},
         caption=None if caption is None else str(caption),
         footnotes=paragraphs(footnotes),
-        notes=(*notes, *refit_notes, *test_notes, *score_notes),
+        notes=(*notes, *on_evidence(models), *refit_notes, *test_notes, *score_notes),
         _fitted=tuple(models.values()),
     )
     issue(comparison.notes)

@@ -55,8 +55,8 @@ def average_slopes(
     averages = over_rows(Observed(model, data), prediction, margins, link, groups)
     points = [group | point for point in grid.labels() for group in averages.groups]
     notes = [*extrapolation(model, grid.axes, ranges), *_on_steps(predictors, focal)]
-    if not names and (stepped := [one.name for one in predictors.main if predictors.has_steps(one)]):
-        notes.append(Note("no_slope", f"Left out: {listed(stepped)}. {_in_steps()}"))
+    if not names and (left_out := _left_out(predictors)):
+        notes.append(Note("no_slope", left_out))
     if model.design.log_response and not back_transform:
         notes.append(log_scale_note(model, "Slopes are"))
     response = response_name(model, unlogged=back_transform is not None, on=on)
@@ -97,13 +97,18 @@ def _in_steps() -> str:
     return f"It enters in steps, through a test, a rounding or the calendar. Compare its means with {option('at')}."
 
 
+def _left_out(predictors: Predictors) -> str:
+    stepped = [one.name for one in predictors.main if predictors.has_steps(one)]
+    return f"Left out: {listed(stepped)}. {_in_steps()}" if stepped else ""
+
+
 def _focal(predictors: Predictors, names: Sequence[str], grid: Grid) -> list[Predictor]:
     """The predictors named, or else all. A category that is set has no differences."""
     if not names:
         focal = [one for one in predictors.main if not (one.is_category and one.name in grid.names)]
         focal = [one for one in focal if len(one.levels or ()) != 1 and not predictors.has_steps(one)]
         if not focal:
-            raise OptionError("The model has no predictor left to take a slope of.")
+            raise OptionError(f"The model has no predictor left to take a slope of. {_left_out(predictors)}".strip())
         return focal
     focal = list(dict.fromkeys(map(predictors.focal, names)))
     predictors.refuse_absorbed(focal)

@@ -162,6 +162,8 @@ def _with_cause(model: FittedModel, staggered: Staggered, note: Note) -> Note:
     if note.code == "not_estimable":
         lost = listed((staggered.cells[cell] for cell, known in zip(slots, found.estimable) if not known), 4)
         cause = "The rows cannot tell it from other terms, such as a treatment's dummy or trends: leave those out."
+        if model.dataset and model.dataset.keeps_levels:
+            cause = f"Groups share their controls and reference periods. Fit this one alone, with {option('subset')}."
         if len(model.solution.state.innermost.infinite_slots):
             cause = f"It has no finite estimate, because of separation. Leave its rows out with {option('subset')}."
         return replace(note, message=f"Not estimable: any mean that takes in the effect of cohort {lost}. {cause}")
