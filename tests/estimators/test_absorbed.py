@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 
 import dask.dataframe as dd
 import numpy as np
@@ -426,6 +428,63 @@ def test_a_thin_graph_whose_workers_join_the_same_firms(rings, monkeypatch):
     fit = lw.fit("y ~ x | worker + firm", {"x": x, "y": y, "worker": worker, "firm": firm}, weights=weights)
     close(fit.residuals, within[:, -1] - within[:, :-1] @ coef, rtol=0, atol=1e-11)
     assert [len(edges.group_mass) for edges in found] == [4 * 61 * rings]  # each firm is joined to the next four
+
+
+def long_panel(workers, firms, predictors):
+    """Each year a tenth of the workers move to a firm near their last. The first three are seen only once."""
+    random = np.random.default_rng(0)
+    steps = random.integers(-3, 4, (workers, 10)) * (random.random((workers, 10)) < 0.1)
+    steps[:, 0] = random.integers(firms, size=workers)
+    worker, year = np.divmod(np.arange(10 * workers), 10)
+    data = pd.DataFrame({"worker": worker, "firm": steps.cumsum(axis=1).ravel() % firms, "year": year})
+    names = [f"x{j}" for j in range(predictors)]
+    for name in (*names, "y"):
+        data[name] = random.normal(size=len(data)) + random.normal(size=firms)[data.firm]
+    data["w"] = random.uniform(0.5, 2, len(data))
+    return data[(worker > 2) | (year == 0)], f"y ~ {' + '.join(names)} | worker + firm + year"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("predictors", [2, 9])
+def test_many_rows_equal_their_dummies(predictors):
+    data, formula = long_panel(8_000, 100, predictors)
+    fit = lw.fit(formula, data, weights="w", cluster="worker")
+    rows = data[3:]
+    roots = np.sqrt(rows.w.to_numpy()).reshape(-1, 10, 1)
+    columns = np.c_[rows.filter(like="x"), np.eye(100)[rows.firm, 1:], np.eye(10)[rows.year, 1:], rows.y]
+    columns = roots * columns.reshape(len(roots), 10, -1)
+    columns -= roots * (roots * columns).sum(axis=1, keepdims=True) / (roots**2).sum(axis=1, keepdims=True)
+    X, y = np.hsplit(columns.reshape(len(rows), -1), [-1])
+    inverse = np.linalg.pinv(X)[:predictors]
+    residuals = y - X @ np.linalg.lstsq(X, y)[0]
+    scores = (inverse * residuals.T).reshape(predictors, -1, 10).sum(axis=2)
+    scale = len(roots) / (len(roots) - 1) * (len(rows) - 1) / (len(rows) - X.shape[1] - 1)
+    assert (fit.n_singletons, fit.df_resid) == (3, len(rows) - len(roots) - X.shape[1])
+    close(fit.coef, (inverse @ y).ravel(), atol=1e-14)
+    close([fit.rss, *fit.std_error], [(residuals**2).sum(), *np.sqrt(scale * (scores**2).sum(axis=1))], 1e-12)
+
+
+@pytest.mark.slow
+def test_threads_change_no_bit(monkeypatch):
+    data, formula = long_panel(60_000, 3_000, 5)
+    records = []
+    for threads in "13":
+        monkeypatch.setenv("LEASTWISE_THREADS", threads)
+        records.append(lw.fit(formula, data, cluster="worker").to_dict())
+    assert records[0] == records[1]
+
+
+@pytest.mark.slow
+def test_ten_thousand_rows_need_no_compiler(tmp_path):
+    data, formula = long_panel(1_000, 200, 2)
+    data.assign(y=np.floor(np.exp(data.y / 2))).to_csv(path := tmp_path / "panel.csv")
+    code = f"""if True:
+        import sys, leastwise as lw
+        lw.fit({formula!r}, sys.argv[1], errors="hc3").check()
+        lw.fit({formula!r}, sys.argv[1], family="poisson", cluster="worker").check()
+        assert "numba" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", code, path], check=True)
 
 
 def test_a_rank_that_is_only_a_bound_says_so(monkeypatch):

@@ -39,10 +39,14 @@ class LevelCoder:
         """A row of codes for each factor. Readers let only known levels through, unless the data has changed."""
         if CODES in block.keys:
             return np.ascontiguousarray(block.keys[CODES].T)
-        codes = codes_of(self.levels, level_keys(block, len(self.levels)))
+        codes = self.look_up(block)
         if codes.min() == UNKNOWN:
             raise data_changed("an absorbed factor has other levels")
         return codes
+
+    def look_up(self, block: Block) -> Array:
+        """The codes from the keys, whatever codes the block has, and `UNKNOWN` for other levels."""
+        return codes_of(self.levels, level_keys(block, len(self.levels)))
 
     def attach(self, block: Block) -> Block:
         """The block with its codes among its keys, so that later passes need not look them up."""
@@ -149,9 +153,10 @@ def _held_again(found: Survey[_Summary], dataset: Dataset, table: Table) -> Surv
     """What `_survey` would find in the dataset without singletons, from the blocks that are held."""
     assert found.summary
     exact = found.summary.moments.exact
+    coder = LevelCoder(table.levels)
 
     def summarise(block: Block) -> tuple[_Summary | None, Tally]:
-        codes = codes_of(table.levels, level_keys(block, len(table.levels)))
+        codes = coder.look_up(block)
         is_known = codes.min(axis=0) != UNKNOWN
         gone = np.flatnonzero(~is_known)
         positions = block.start + (gone if block.kept is None else block.kept[gone])

@@ -313,7 +313,7 @@ def _concentrated(solution: Solution, rows: Rows, keys: Array, least: float, dom
     def summarise(block: Block) -> dict[int, Array]:
         order = np.argsort(cluster_key(block))
         present, starts = np.unique(cluster_key(block)[order], return_index=True)
-        stretch = reduce(np.maximum, (levels.stretch(block) for levels in dominated), 1.0)
+        stretch = np.max([levels.stretch(block) for levels in dominated], axis=0, initial=1.0)
         weighted = (solution.residuals(block).whitened * np.sqrt(stretch * block.masses)).take(order, axis=1)
         return {key: part @ part.T for key, part in zip(present.tolist(), np.split(weighted, starts[1:], axis=1))}
 

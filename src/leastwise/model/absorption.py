@@ -16,6 +16,7 @@ from ..formula.special_terms import AbsorbedFactor, absorbed_key
 from ..numerics.absorption.cells import TableCount, count_components
 from ..numerics.absorption.graph import Graph, Rank, Redundancy, rank_of
 from ..numerics.absorption.levels import Levels, codes_of
+from ..numerics.absorption.solver import EffectsSolver
 from ..numerics.absorption.within import Columns, Projection, block_of
 from ..numerics.block import Block, Rows
 from ..numerics.moments import Moments
@@ -78,14 +79,8 @@ class Absorption:
 
         moments, count = rows.reduce(summarise)
         table = count.table()
-        levels = table.levels
-        to_project = Columns(
-            rows=rows,
-            of_block=of_block,
-            codes=lambda block: codes_of(levels, level_keys(block, factors)),
-            moments=moments,
-        )
-        return to_project.within(Graph(table.cells.sizes, table.cells).solver).moments.cross
+        to_project = Columns(rows=rows, of_block=of_block, codes=LevelCoder(table.levels).look_up, moments=moments)
+        return to_project.within(EffectsSolver(table.cells)).moments.cross
 
     def squares_in(self, block: Block) -> Array:
         """The weighted sum of squares of each projected column, over a block's rows."""
@@ -171,11 +166,11 @@ class Nesting:
         """The first rows and the names settle most cases. The others take a pass."""
         factors = absorption.factors
         pairs = [(factor, way) for factor in range(len(factors)) for way in range(len(clusters))]
-        first = {name: key[:_FIRST_ROWS] for name, key in next(rows.blocks()).keys.items()}
-        possible = [pair for pair in pairs if _is_nested(*_keys_of(first, pair))]
+        first = next(rows.blocks())
+        possible = [pair for pair in pairs if _is_nested(*(keys[:_FIRST_ROWS] for keys in _keys_of(first, pair)))]
         nested = {factor for factor, way in possible if clusters[way] in factors[factor].labels}
         if open_pairs := [(factor, way) for factor, way in possible if factor not in nested]:
-            counts = rows.reduce(lambda block: {pair: _count(block, pair) for pair in open_pairs})
+            counts = rows.reduce(lambda block: {p: TableCount.of(block, _keys_of(block, p)) for p in open_pairs})
             tables = ((factor, count.table()) for (factor, _), count in counts.items())
             nested.update(factor for factor, table in tables if len(table.cells) == len(table.levels[0]))
         return Nesting(absorption, frozenset(nested))
@@ -240,12 +235,8 @@ class Nesting:
         return columns
 
 
-def _keys_of(keys: dict[str, Array], pair: _Pair) -> list[Array]:
-    return [keys[absorbed_key(pair[0])], keys[f"cluster {pair[1]}"]]
-
-
-def _count(block: Block, pair: _Pair) -> TableCount:
-    return TableCount.of(Block([], block.size), _keys_of(block.keys, pair))
+def _keys_of(block: Block, pair: _Pair) -> list[Array]:
+    return [block.keys[absorbed_key(pair[0])], block.keys[f"cluster {pair[1]}"]]
 
 
 def _is_nested(keys: Array, clusters: Array) -> bool:

@@ -13,7 +13,7 @@ from leastwise.numerics.absorption.cells import Cells, TableCount, singleton_cel
 from leastwise.numerics.absorption.graph import DenseSystem, Redundancy, is_estimable
 from leastwise.numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of, to_matrix, to_registers
 from leastwise.numerics.absorption.reduced import ReducedSystem
-from leastwise.numerics.absorption.solver import ApproximateCholesky, EffectsSolver
+from leastwise.numerics.absorption.solver import EffectsSolver, approximate_cholesky
 from leastwise.numerics.absorption.within import LevelSums
 from leastwise.numerics.block import Block
 from leastwise.numerics.kernels.jit import python_allowance
@@ -130,7 +130,7 @@ def test_the_approximate_factor_is_exact_on_a_chain():
     values = system.zeros()
     values[:] = np.random.default_rng(0).normal(size=values.shape)
     solved = system.times(values)
-    ApproximateCholesky.of(system.core).solve(solved)
+    approximate_cholesky(system.core)(solved)
     close(solved - solved[0], values - values[0], atol=1e-11)
 
 

@@ -18,13 +18,13 @@ from ...dataset.absorbed_sample import CODES
 from ...dataset.dataset import HeldBlocks
 from ...formula.design import observed_response
 from ...model.weighted import with_response
-from ...numerics.absorption.cells import Cells
+from ...numerics.absorption.cells import Cells, sum_by_code
 from ...numerics.absorption.levels import offsets_of, spans_of, to_registers
 from ...numerics.absorption.solver import EffectsSolver
 from ...numerics.block import Block, join, merge
 from ...numerics.double import widen
 from ...numerics.kernels.gram import gram_of_columns
-from ...numerics.kernels.jit import bare_kernel, helper
+from ...numerics.kernels.jit import bare_kernel
 from ...numerics.parallel import in_parallel, serial_blas
 from ...numerics.types import Array
 from .likelihood import Likelihood
@@ -142,8 +142,7 @@ class _Part:
         """The right side, the columns' own block of the matrix, and the minor levels' weights."""
         self.residuals = residuals
         self.weights = information if self.block.mass is None else information * self.block.mass
-        diagonal = np.zeros(self.n_minor + 1)
-        _sum_by_level(self.members, self.weights, diagonal)
+        diagonal = np.sum([sum_by_code(own, self.weights, self.n_minor + 1) for own in self.members], axis=0)
         right_side = self._sums(np.zeros(self.n_minor), residuals.copy())
         return right_side, gram_of_columns(self.columns, np.sqrt(self.weights)), diagonal[:-1]
 
@@ -156,9 +155,7 @@ class _Part:
         """Find its effects' change beside this one of the values. Gives the largest move of η, and the mean square."""
         width = len(self.columns)
         errors = values[:width] @ self.columns - self.residuals
-        means = np.empty(len(self.effects))
-        _centre(self.starts, self.members, self.weights, np.append(values[width:], 0.0), errors, means)
-        self.change = -means - values[:width] @ self.centres
+        self.change = -self._centre(values[width:], errors, sums=np.empty(0)) - values[:width] @ self.centres
         self.moves = np.add(errors, self.residuals, out=errors)
         return [(max(self.moves.max(), -self.moves.min()), self.moves @ self.moves / self.block.size)]
 
@@ -174,8 +171,13 @@ class _Part:
         The mean in each major level is taken out first. `known` becomes what is summed.
         """
         sums = np.zeros(self.n_minor + 1)  # the last stands in for the level of a model with no minor factor
-        _sum_deviations(self.starts, self.members, self.weights, np.append(effects, 0.0), known, sums)
+        self._centre(effects, known, sums)
         return np.concatenate([self.columns @ known, sums[:-1]])
+
+    def _centre(self, effects: Array, known: Array, sums: Array) -> Array:
+        means = np.empty(len(self.effects))
+        _sum_deviations(self.starts, self.members, self.weights, np.append(effects, 0.0), known, means, sums)
+        return means
 
 
 @dataclass(eq=False, kw_only=True)
@@ -280,9 +282,8 @@ class _System:
             of_effects = residual[width:] / diagonal
             if self.thin:
                 (registers,) = to_registers(residual[width:, None])
-                (solved,) = to_registers(residual[width:, None])
-                self.thin.precondition(registers, out=solved)
-                of_effects = solved[:, 0]
+                self.thin.precondition(registers, out=registers)
+                of_effects = registers[:, 0]
             return np.concatenate([scales * (inverse @ (scales * residual[:width])), of_effects])
 
         return precondition
@@ -296,44 +297,29 @@ def _with_codes_alone(block: Block, factors: list[int]) -> Block:
 
 
 @bare_kernel
-def _sum_by_level(members: Members, values: Array, sums: Array) -> None:
-    for row in range(len(values)):
-        for factor in range(len(members)):
-            sums[np.uint32(members[factor][row])] += values[row]
+def _sum_deviations(
+    starts: Array, members: Members, weights: Array, effects: Array, known: Array, means: Array, sums: Array
+) -> None:
+    """Add the minor effects to `known`, and move its mean in each major level to `means`.
 
-
-@helper
-def _mean_with_effects(start: int, stop: int, members: Members, weights: Array, effects: Array, known: Array) -> float:
-    """Add the minor effects to `known` in one major level's rows, and give its weighted mean there."""
-    total = 0.0
-    weight = 0.0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        value = known[row]
-        for factor in range(len(members)):
-            value += effects[np.uint32(members[factor][row])]
-        known[row] = value
-        total += weights[row] * value
-        weight += weights[row]
-    return total / weight
-
-
-@bare_kernel
-def _centre(starts: Array, members: Members, weights: Array, effects: Array, known: Array, means: Array) -> None:
-    """Add the minor effects to `known`, and move its mean in each major level to `means`."""
+    If there is room for `sums` by minor level, `known` is then weighted, and added to them.
+    """
     for group in range(len(means)):
-        mean = _mean_with_effects(starts[group], starts[group + 1], members, weights, effects, known)
-        means[group] = mean
-        for row in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            known[row] -= mean
-
-
-@bare_kernel
-def _sum_deviations(starts: Array, members: Members, weights: Array, effects: Array, known: Array, sums: Array) -> None:
-    """As `_Part._sums`, for the dummies."""
-    for group in range(len(starts) - 1):
-        mean = _mean_with_effects(starts[group], starts[group + 1], members, weights, effects, known)
-        for row in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            deviation = weights[row] * (known[row] - mean)
-            known[row] = deviation
+        rows = range(np.uint64(starts[group]), np.uint64(starts[group + 1]))
+        total = 0.0
+        weight = 0.0
+        for row in rows:
+            value = known[row]
             for factor in range(len(members)):
-                sums[np.uint32(members[factor][row])] += deviation
+                value += effects[np.uint32(members[factor][row])]
+            known[row] = value
+            total += weights[row] * value
+            weight += weights[row]
+        mean = means[group] = total / weight
+        for row in rows:
+            deviation = known[row] - mean
+            if len(sums):
+                deviation *= weights[row]
+                for factor in range(len(members)):
+                    sums[np.uint32(members[factor][row])] += deviation
+            known[row] = deviation

@@ -11,7 +11,7 @@ import numpy as np
 from ...dataset.absorbed_sample import LevelCoder, level_keys
 from ...inference.cluster_leverage import MappedRows
 from ...numerics.absorption.cells import Table, TableCount
-from ...numerics.absorption.levels import Levels, codes_of, offsets_of
+from ...numerics.absorption.levels import Levels, offsets_of
 from ...numerics.absorption.solver import EffectsSolver
 from ...numerics.absorption.within import Columns, Projection
 from ...numerics.affine import predicted
@@ -97,11 +97,7 @@ class Regressors:
     def _regress_within(self, rows: Rows, moments: Moments, table: Table) -> Regression:
         levels = table.levels
         has_all_levels = all(len(own) == len(every) for own, every in zip(levels, self.levels))
-
-        def some_codes(block: Block) -> Array:
-            return codes_of(levels, level_keys(block, len(levels)))
-
-        codes = LevelCoder(levels) if has_all_levels else some_codes
+        codes = LevelCoder(levels) if has_all_levels else LevelCoder(levels).look_up
         within = Columns(rows=rows, of_block=_unchanged, codes=codes, moments=moments).within(
             EffectsSolver(table.cells)
         )

@@ -239,7 +239,7 @@ class Redundancy:
         else:
             values = (self._probes[0] if self._probes else self._solver.probe(0))[:, 0]
         parts = {factor: values[span] for factor, span in zip(cells.minors, system.spans)}
-        parts[cells.major] = -sum(values.take(own.take(cells.starts[:-1])) for own in system.groups.members)
+        parts[cells.major] = -values.take(system.groups.members.take(cells.starts[:-1], axis=1)).sum(axis=0)
         return np.concatenate([parts[factor] for factor in sorted(parts)], dtype=float)
 
     @lazy

@@ -7,7 +7,7 @@ S = D'WD − C'M⁻¹C over the minor factors' levels. S is applied group by gro
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _MOST_PAIRS_PER_CELL = 20  # with more, listing them takes too long
 _CELLS_PER_TABLE = 400_000  # of edges
 _FREE = -1
 _NO_MEANS = np.empty((0, LANES))
+_Arrays = tuple[Array, Array, Array, Array]  # those of `Groups`, for a kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,12 +77,8 @@ class Groups:
         runs = len(bounds) - 1
         sums = aligned(runs, self.size, LANES)
         step = -(-runs // thread_count())
-
-        def sweep(first: int) -> None:
-            own = bounds[first : first + step + 1]
-            _sweep(self.starts, self.members, self.mass, self.group_mass, own, values, means, sums[first:])
-
-        in_parallel(sweep, range(0, runs, step))
+        arrays = self.starts, self.members, self.mass, self.group_mass
+        in_parallel(lambda i: _sweep(arrays, bounds[i : i + step + 1], values, means, sums[i:]), range(0, runs, step))
         for later in sums[1:]:
             sums[0] += later
         return np.asarray(sums[0])
@@ -168,7 +165,7 @@ def _cell_value(members: Array, factors: int, cell: int, values: int) -> Registe
 
 @helper
 def _sweep_group(
-    members: Array, factors: int, mass: Array, first: int, stop: int, values: int, scale: float, mean: int, sums: int
+    members: Array, factors: int, mass: Array, first: Any, stop: Any, values: int, scale: float, mean: int, sums: int
 ) -> None:
     """Values are measured from that of the group's first cell, so what they share leaves no rounding."""
     origin = _cell_value(members, factors, first, values)
@@ -187,17 +184,9 @@ def _sweep_group(
 
 
 @bare_kernel
-def _sweep(
-    starts: Array,
-    members: Array,
-    mass: Array,
-    group_mass: Array,
-    bounds: Array,
-    values: Array,
-    means: Array,
-    sums: Array,
-) -> None:
+def _sweep(groups: _Arrays, bounds: Array, values: Array, means: Array, sums: Array) -> None:
     """`Groups.times` for the runs between some `bounds`, each into its own `sums`."""
+    starts, members, mass, group_mass = groups
     factors = len(members)
     source = address_of(values)
     for run in range(len(bounds) - 1):
@@ -229,18 +218,10 @@ def _sweep(
                 _sweep_group(members, factors, mass, first, stop, source, scale, mean, target)
 
 
-@numpy_form(_sweep, seconds=lambda starts, members, *_: 5e-5 + 2e-8 * members.size)
-def _sweep_by_numpy(
-    starts: Array,
-    members: Array,
-    mass: Array,
-    group_mass: Array,
-    bounds: Array,
-    values: Array,
-    means: Array,
-    sums: Array,
-) -> None:
+@numpy_form(_sweep, seconds=lambda groups, *_: 5e-5 + 2e-8 * groups[1].size)
+def _sweep_by_numpy(groups: _Arrays, bounds: Array, values: Array, means: Array, sums: Array) -> None:
     """Data so small is a single run."""
+    starts, members, mass, group_mass = groups
     lanes = np.flatnonzero(values.any(axis=0) | means.any(axis=0))
     degrees = np.diff(starts)
     cells = values.T[lanes].take(members, axis=1).sum(axis=1)

@@ -1,11 +1,11 @@
 """The effects that go with sums by level, by preconditioned conjugate gradients on the reduced system.
 
 Scaling by the diagonal is enough when the levels are well connected. When progress is slow the graph is thin, and
-each large minor factor gets a Cholesky factor instead: an exact one if that is cheap, and otherwise an approximate one.
+each large minor factor gets a Cholesky factor instead: an exact one for few cells, and otherwise an approximate one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +33,7 @@ _TRIAL = 3  # iterations over which that share is measured
 FEW_CELLS = 20_000  # an exact factor is cheap for so few, but it takes SciPy, so the diagonal gets a longer trial
 _LONG_TRIAL = 60
 _LEAST_PROBES = 2
+_Arrays = tuple[Array, ...]
 
 
 class EffectsSolver:
@@ -108,7 +109,7 @@ class EffectsSolver:
             return
         pairs = [pair.as_edges() for pair in pairs]
         self._core = pairs[0] if len(pairs) == 1 else None
-        self._factors = [ApproximateCholesky.of(pair).solve for pair in pairs]
+        self._factors = list(map(approximate_cholesky, pairs))
 
     def _iterate(self, residual: Array, solution: Array, tolerance: float, used: int) -> bool:
         """Improve a solution and its residual in place. False if the diagonal turns out too slow.
@@ -191,50 +192,27 @@ def _exact_cholesky(pair: Groups, held: Array) -> Callable[[Array], None]:
     return lambda values: np.copyto(values, factor.solve(values))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ApproximateCholesky:
-    """An approximate Cholesky factor of the reduced system (Kyng and Sachdeva, 2016; Gao, Kyng and Spielman, 2023).
+def approximate_cholesky(pair: Groups) -> Callable[[Array], None]:
+    """An approximate factor of one minor factor's block (Kyng and Sachdeva, 2016; Gao, Kyng and Spielman, 2023).
 
     Two factors make a graph whose vertices are levels and whose edges are cells. Eliminating a vertex exactly joins
     all its neighbours to each other. Here a random tree on them, which is right on average, stands in for that clique,
     so the edges never grow in number. The draws are seeded, and affect only how fast conjugate gradients converge.
     """
-
-    order: Array  # the levels, as they are eliminated
-    inverse_pivots: Array  # in that order; 0 for the last level of a component, whose effect stays 0
-    starts: Array  # of each one's neighbours
-    neighbours: Array
-    shares: Array  # of the pivot, by neighbour
-
-    @staticmethod
-    def of(pair: Groups) -> "ApproximateCholesky":
-        """Factor the block of one minor factor. Levels with few neighbours go first."""
-        size = pair.size
-        (codes,) = pair.members
-        degrees = sum_by_code(codes, np.ones(len(codes)), size)
-        order = np.argsort(degrees + np.random.default_rng(0).random(size)).astype(np.int32)
-        turns = np.empty(size, np.int32)
-        turns[order] = np.arange(size)
-        edges = len(codes) - len(pair.group_mass)
-        room = 4 * edges + AHEAD  # it is seldom filled, and what is never touched costs nothing
-        while True:
-            factor = ApproximateCholesky(
-                order=order,
-                inverse_pivots=np.zeros(size),
-                starts=np.zeros(size + 1, np.int64),
-                neighbours=np.empty(room, np.int32),
-                shares=np.empty(room),
-            )
-            lists = np.full(size, _END, np.int32), np.empty((edges, 2), np.int32), np.empty(edges)
-            star = np.zeros((3, size), np.int32), np.empty((2, size + 1))
-            found = factor.inverse_pivots, factor.starts, factor.neighbours, factor.shares
-            if _eliminate(pair.starts, turns[codes], pair.mass, order, *lists, *star, *found):
-                return factor
-            room *= 4
-
-    def solve(self, values: Array) -> None:
-        """Solve the system in place, for one set of columns."""
-        _substitute(self.order, self.inverse_pivots, self.starts, self.neighbours, self.shares, values)
+    size = pair.size
+    (codes,) = pair.members
+    degrees = sum_by_code(codes, np.ones(len(codes)), size)
+    order = np.argsort(degrees + np.random.default_rng(0).random(size)).astype(np.int32)
+    turns = np.argsort(order).astype(np.int32)
+    edges = len(codes) - len(pair.group_mass)
+    room = 4 * edges + AHEAD  # it is seldom filled, and what is never touched costs nothing
+    while True:
+        factor = order, np.zeros(size), np.zeros(size + 1, int), np.empty(room, np.int32), np.empty(room)
+        lists = np.full(size, _END, np.int32), np.empty((edges, 2), np.int32), np.empty(edges)
+        star = np.zeros((3, size), np.int32), np.empty((2, size + 1))
+        if _eliminate((pair.starts, turns[codes], pair.mass), lists, *star, factor):
+            return partial(_substitute, factor)
+        room *= 4
 
 
 @helper
@@ -258,26 +236,18 @@ def _sort_by_weight(vertices: Array, weights: Array, degree: int) -> None:
 
 
 @bare_kernel
-def _eliminate(
-    group_starts: Array,
-    codes: Array,
-    mass: Array,
-    order: Array,
-    heads: Array,
-    links: Array,
-    edge_weights: Array,
-    integers: Array,
-    doubles: Array,
-    inverse_pivots: Array,
-    starts: Array,
-    neighbours: Array,
-    shares: Array,
-) -> bool:
+def _eliminate(cells: _Arrays, lists: _Arrays, integers: Array, doubles: Array, factor: _Arrays) -> bool:
     """Eliminate the groups and then the levels, which are numbered by their turn. False if `neighbours` is too short.
+
+    `factor` gets, for each level in `order`: its inverse pivot, which is 0 for the last of a component, and its
+    neighbours with their shares of the pivot.
 
     Each edge is listed under the end that goes first: `heads` begins a list, and `links` holds an edge's other end and
     the next edge. New edges reuse the storage of old ones. `integers` and `doubles` are room for a vertex's neighbours.
     """
+    group_starts, codes, mass = cells
+    heads, links, edge_weights = lists
+    order, inverse_pivots, starts, neighbours, shares = factor
     vertices, free_edges, indices = integers[0], integers[1], integers[2]  # `indices` finds a vertex in `vertices`
     weights, tails = doubles[0], doubles[1]
     groups = len(group_starts) - 1
@@ -355,9 +325,9 @@ def _heavier_partner(tails: Array, i: int, degree: int, uniform: float) -> int:
 
 
 @bare_kernel
-def _substitute(
-    order: Array, inverse_pivots: Array, starts: Array, neighbours: Array, shares: Array, values: Array
-) -> None:
+def _substitute(factor: _Arrays, values: Array) -> None:
+    """Solve in place, by the factor that `_eliminate` wrote."""
+    order, inverse_pivots, starts, neighbours, shares = factor
     is_large = len(order) > CACHED_LEVELS
     for turn in range(len(order)):
         own = load(at(values, order[turn]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -141,7 +142,7 @@ def _read_within(
     if terms > 1:
         transpose(low_rows, REGISTER, low_columns, REGISTER)
     for lane in range(LANES):
-        j = np.uint64(LANES * index + lane)
+        j: Any = np.uint64(LANES * index + lane)
         if LANES * index + lane >= len(layout):
             break
         prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
@@ -183,10 +184,11 @@ def score_sums(
     matrix = for_kernel(whitener.matrix if leverage else whitener.matrix[:0])
     mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
     sums = zeroed_registers(count, width + 2 * leverage)
-    columns = aligned(LANES * (len(sums) + 1), LANES, zeroed=True)
-    arguments = for_kernel(function), for_kernel(whitener.centre), matrix, 0 if mass is None else mass.ctypes.data
-    squares = aligned(4 * LANES, LANES, zeroed=True)
-    _add_scores(block.layout, codes, tables, *arguments, clusters[None], squares, columns, sums)
+    columns = aligned(LANES * (len(sums) + 5), LANES, zeroed=True)
+    linear = for_kernel(function), for_kernel(whitener.centre), matrix
+    _add_scores(
+        block.layout, codes, tables, linear, 0 if mass is None else mass.ctypes.data, clusters[None], columns, sums
+    )
     rank = len(whitener.matrix)
     whitening = np.zeros((width + 2 * leverage, rank + 2 * leverage))
     whitening[:width, :rank] = whitener.matrix.T
@@ -199,20 +201,18 @@ def _add_scores(
     layout: Array,
     codes: Array,
     effects: Array,
-    function: Array,
-    centre: Array,
-    matrix: Array,
+    linear: tuple[Array, ...],
     mass: int,
     clusters: Array,
-    squares: Array,
     columns: Array,
     sums: Array,
 ) -> None:
-    """`columns` is room for `LANES` rows of [1 x y], which become what is summed. `mass` is an address, or 0."""
+    """`columns` is room for `LANES` rows of [1 x y], which become what is summed, and then for `_read_within`."""
+    function, centre, matrix = linear
     size = clusters.shape[1]
     width = len(layout)
-    room = address_of(squares)
     own = address_of(columns)
+    room = own + (len(sums) + 1) * LANES * REGISTER
     for start in range(0, size, LANES):
         first = start if start + LANES < size else size - LANES
         for index in range((width + LANES - 1) // LANES):
@@ -254,36 +254,20 @@ def _add_to_levels(rows: int, codes: Array, factor: int, first: int, least: int,
             store(address, load(address) + load(rows + REGISTER * i))
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    block: Block
-    codes: Array
-
-    def add_to(self, sums: Array, offsets: Array, shift: Array) -> None:
-        block = self.block
-        mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
-        if python_allowance.covers(5e-5 + 1e-8 * block.width * self.codes.size):
-            levels = self.codes + offsets[:, None]
-            for j, column in enumerate(as_columns(block)):
-                values = (column - shift[j] + block.low.get(j, 0.0)) * (1.0 if mass is None else mass)
-                sums[j // LANES, :, j % LANES] += sum(np.bincount(own, values, sums.shape[1]) for own in levels)
-            return
-        squares = aligned(2 * LANES, LANES, zeroed=True)
-        address = 0 if mass is None else mass.ctypes.data
-        for first, tables in zip(range(0, block.width, LANES), _tables(sums, offsets)):
-            columns = slice(first, first + LANES)
-            _add_rows(block.layout[columns], for_kernel(shift[columns]), address, self.codes, tables, squares)
-
-
-@dataclass(frozen=True, eq=False)
-class _Run:
-    """The sums of some consecutive levels."""
-
-    first: int
-    sums: Array  # registers
-
-    def __len__(self) -> int:
-        return int(self.sums.shape[1])
+def _add_block(block: Block, codes: Array, sums: Array, offsets: Array, shift: Array) -> None:
+    """Add the weighted, shifted columns to registers in which each factor's levels begin at its offset."""
+    mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
+    if python_allowance.covers(5e-5 + 1e-8 * block.width * codes.size):
+        levels = codes + offsets[:, None]
+        for j, column in enumerate(as_columns(block)):
+            values = (column - shift[j] + block.low.get(j, 0.0)) * (1.0 if mass is None else mass)
+            sums[j // LANES, :, j % LANES] += sum(np.bincount(own, values, sums.shape[1]) for own in levels)
+        return
+    squares = aligned(2 * LANES, LANES, zeroed=True)
+    address = 0 if mass is None else mass.ctypes.data
+    for first, tables in zip(range(0, block.width, LANES), _tables(sums, offsets)):
+        columns = slice(first, first + LANES)
+        _add_rows(block.layout[columns], for_kernel(shift[columns]), address, codes, tables, squares)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -292,29 +276,28 @@ class LevelSums:
 
     offsets: Array  # of each factor's levels
     shift: Array  # is taken from each column first
-    runs: tuple[_Run, ...] = ()
-    waiting: tuple[_Rows, ...] = ()
+    runs: tuple[tuple[int, Array], ...] = ()  # the first of some consecutive levels, and registers of their sums
+    waiting: tuple[tuple[Block, Array], ...] = ()  # rows, and their codes
 
     @staticmethod
     def of(block: Block, codes: Array, offsets: Array, shift: Array) -> "LevelSums":
         """A block whose levels lie close together is summed at once, in the thread that read it."""
-        rows = _Rows(block, codes)
         lowest = codes.min(axis=1)
         spans = (codes.max(axis=1) - lowest + 1).tolist()
         if sum(spans) * _ROWS_PER_LEVEL > block.size:
-            return LevelSums(offsets=offsets, shift=shift, waiting=(rows,))
+            return LevelSums(offsets=offsets, shift=shift, waiting=((block, codes),))
         sums = zeroed_registers(sum(spans), block.width)
-        rows.add_to(sums, offsets_of(spans)[:-1] - lowest, shift)
-        runs = (_Run(first, sums[:, span]) for first, span in zip(offsets[:-1] + lowest, spans_of(spans)))
+        _add_block(block, codes, sums, offsets_of(spans)[:-1] - lowest, shift)
+        runs = ((first, sums[:, span]) for first, span in zip(offsets[:-1] + lowest, spans_of(spans)))
         return LevelSums(offsets=offsets, shift=shift, runs=tuple(runs))
 
     def merge(self, other: "LevelSums") -> "LevelSums":
         both = replace(self, runs=self.runs + other.runs, waiting=self.waiting + other.waiting)
-        held = sum(map(len, both.runs)) + sum(rows.block.size for rows in both.waiting)
+        held = sum(run.shape[1] for _, run in both.runs) + sum(block.size for block, _ in both.waiting)
         most = max(3 * self.offsets[-1], _MOST_WAITING // (len(self.shift) + 4))
         if held <= most and len(both.runs) <= _MOST_RUNS:
             return both
-        return LevelSums(offsets=self.offsets, shift=self.shift, runs=(_Run(0, both.totals()),))
+        return LevelSums(offsets=self.offsets, shift=self.shift, runs=((0, both.totals()),))
 
     def __reduce__(self) -> tuple[Callable[..., "LevelSums"], tuple[Array, Array, Array]]:
         """Only sums travel between processes, never rows."""
@@ -324,29 +307,29 @@ class LevelSums:
         """The sums, as new registers."""
         size = int(self.offsets[-1])
         waiting = self.waiting
-        parts = min(max(sum(rows.block.size for rows in waiting) // (2 * _ROWS_PER_LEVEL * size), 1), len(waiting) or 1)
+        parts = min(max(sum(block.size for block, _ in waiting) // (2 * _ROWS_PER_LEVEL * size), 1), len(waiting) or 1)
 
         def summed(part: int) -> Array:
             sums = zeroed_registers(size, len(self.shift))
-            for rows in waiting[part * len(waiting) // parts : (part + 1) * len(waiting) // parts]:
-                rows.add_to(sums, self.offsets[:-1], self.shift)
+            for block, codes in waiting[part * len(waiting) // parts : (part + 1) * len(waiting) // parts]:
+                _add_block(block, codes, sums, self.offsets[:-1], self.shift)
             return sums
 
         sums, *others = in_parallel(summed, range(parts))
-        for run in (*self.runs, *(_Run(0, other) for other in others)):
-            sums[:, run.first : run.first + len(run)] += run.sums
+        for first, run in (*self.runs, *((0, other) for other in others)):
+            sums[:, first : first + run.shape[1]] += run
         return sums
 
 
 def sums_by_code(block: Block, codes: Array, count: int, shift: Array) -> Array:
     """A row for each code below `count`, with the weighted sums of the shifted columns."""
     sums = zeroed_registers(count, block.width)
-    _Rows(block, codes[None]).add_to(sums, np.zeros(1, int), shift)
+    _add_block(block, codes[None], sums, np.zeros(1, int), shift)
     return to_matrix(sums, block.width)
 
 
 def _of_matrix(offsets: Array, shift: Array, sums: Array) -> LevelSums:
-    return LevelSums(offsets=offsets, shift=shift, runs=(_Run(0, to_registers(sums)),))
+    return LevelSums(offsets=offsets, shift=shift, runs=((0, to_registers(sums)),))
 
 
 @bare_kernel
@@ -446,7 +429,7 @@ def _less_explained(moments: Moments, sums: Array, effects: Array) -> Moments | 
     sums, effects = to_matrix(sums, width), to_matrix(effects, width)
     with serial_blas():
         runs = [slice(first, first + _RUN_LEVELS) for first in range(0, len(sums), _RUN_LEVELS)]
-        explained = sum(effects[run].T @ sums[run] for run in runs)
+        explained = np.sum([effects[run].T @ sums[run] for run in runs], axis=0)
     cross = moments.cross - (explained + explained.T) / 2
     norms = np.sqrt(moments.cross.diagonal())
     if not norms.all() or np.linalg.eigvalsh(cross / norms / norms[:, None])[0] < _LEAST_LEFT:
