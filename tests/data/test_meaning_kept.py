@@ -109,6 +109,22 @@ def test_leading_zeros_make_a_category(tmp_path):
     assert len(lw.fit("y ~ log(zip)", file).coef) == 2
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["", ""], ["2020-01-02", "2020-01-03", "2020-01-04"]),
+        (["", ""], ["$2", "$3", "$4"]),
+        (["11/01/2020", "12/01/2020"], ["13/01/2020", "14/01/2020", "15/01/2020"]),
+        (["0,000", "1,000"], ["2,0", "3", "4"]),
+    ],
+)
+def test_what_a_later_file_shows_of_a_column_holds_for_all(first, second, tmp_path):
+    for number, (start, cells) in enumerate([(0, first), (2, second)]):
+        rows = (f"{3 * step};{cell}\n" for step, cell in enumerate(cells, start))
+        (tmp_path / f"{number}.csv").write_text("y;x\n" + "".join(rows))
+    close(lw.fit("y ~ x", tmp_path / "*.csv").coef[1], 3)
+
+
 @pytest.mark.parametrize("delimiter", [",", ";"])
 def test_leading_zeros_far_down_a_file_give_no_slope(delimiter, tmp_path):
     zips = ["94105", "60601"] * 10_000 + ["02134"] * 4

@@ -140,6 +140,9 @@ class TableSource(Source):
         for part in self.parts:
             if unsettled:
                 unsettled = self._learn(part, unsettled)
+        for name, role in needs.items():  # later passes ask for the role that "auto" turned out to be
+            if role == "auto" and (meaning := self._meanings.get((name, role))):
+                self._meanings.setdefault((name, "label" if isinstance(meaning, Text) else "number"), meaning)
         style = self.parts[0].style()
         return {
             name: self._meanings.get((name, role)) or decide(np.empty(0), role, style) for name, role in needs.items()
@@ -169,8 +172,6 @@ class TableSource(Source):
         settled = not is_open(meaning, sample)
         if settled or (name, role) not in self._meanings or not _is_void(sample, meaning):
             self._meanings[name, role] = meaning
-            if role == "auto":
-                self._meanings.setdefault((name, "label" if isinstance(meaning, Text) else "number"), meaning)
         return settled
 
     def read(self, needs: Needs) -> Iterator[Batch]:

@@ -114,6 +114,14 @@ def test_nulls_decimals_dates_and_booleans(connection):
     assert fit.n_dropped == 32 - expected.n > 5
 
 
+def test_dates_that_start_after_a_batch_of_nulls(connection):
+    day = (
+        "date('2024-01-01', hp || ' days')" if isinstance(connection, sqlite3.Connection) else "date '2024-01-01' + hp"
+    )
+    late = lw.Query(connection, f"select mpg, case when wt > 2.7 then {day} end as day from cars order by wt")
+    close(lw.fit("mpg ~ day", late).coef[1], lw.fit("mpg ~ hp", CARS, subset="wt > 2.7").coef[1])
+
+
 def test_faults_of_a_query_are_named(connection):
     twice = lw.Query(connection, "select mpg, wt, hp, cyl as hp from cars")
     assert lw.fit("mpg ~ wt", twice).n == 32
