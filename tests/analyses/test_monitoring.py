@@ -133,6 +133,12 @@ def test_a_survey_is_monitored_whatever_the_scale_of_its_weights_or_with_none(fo
         assert found.bias.verdict == fit.monitor(biased.drop(columns="w")).bias.verdict == "fail"
 
 
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ 1 | x ~ I(x + z)"])
+def test_a_survey_of_equal_weights_expects_the_errors_of_a_plain_fit(formula):
+    survey, plain = (lw.fit(formula, OLD, **own).monitor(NEW) for own in ({"sampling": np.full(1000, 50)}, {}))
+    close([survey.bias.p, survey.error_size.statistic], [plain.bias.p, plain.error_size.statistic])
+
+
 @pytest.mark.parametrize("design", [{"cluster": "stratum:psu"}, {"strata": "stratum", "cluster": "psu"}])
 def test_clusters_that_several_columns_name_are_found_in_new_rows(design):
     old, new = (each.assign(stratum=each.unit // 2, psu=each.unit % 2) for each in (OLD, NEW.assign(y=NEW.y + 1)))

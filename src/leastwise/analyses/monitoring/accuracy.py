@@ -68,7 +68,7 @@ def _training_errors(model: FittedModel) -> tuple[float, float]:
     """
     solution = model.solution
     variance = solution.goodness.variance
-    has_squares = model.can(Ability.SUMS_OF_SQUARES)
+    has_squares = model.can(Ability.SUMS_OF_SQUARES) or model.options.is_survey  # which has them, but shows none
     if model.distribution or model.design.formula.random:
         return 0.0, variance
     if model.design.formula.absorbed:
