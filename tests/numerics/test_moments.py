@@ -1,5 +1,6 @@
 """Moments and profiles against fractions, however the rows are split."""
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from support import close
 
 import leastwise as lw
-from leastwise.numerics.block import Block, join, merge
+from leastwise.numerics.block import Block, Dummies, join, merge
 from leastwise.numerics.double import widen
 from leastwise.numerics.moments import Moments, Profile, sums_about
 
@@ -106,3 +107,50 @@ def test_the_limit_on_observations_does_not_depend_on_the_split():
     assert half.n == 2**52
     with pytest.raises(lw.DataError, match="too many to count"):
         half.merge(half)
+
+
+def with_category(position, weighted):
+    """Rows with 40 dummies among three other columns. No row has the last level, and some have the reference."""
+    random = np.random.default_rng(position)
+    size = 9_000
+    levels = random.choice(np.r_[0:39, 40], size)
+    dummies = Dummies(np.eye(41)[levels, :40], levels)
+    panels = [1e9 + random.normal(size=(size, 2)), levels + random.normal(size=size)]
+    panels.insert(position, dummies.panel)
+    return Block(panels, size, weights=random.uniform(1, 3, size) if weighted else None, dummies=dummies)
+
+
+@pytest.mark.parametrize("position", [0, 1])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sums_by_level_equal_the_products_with_dummies(position, weighted):
+    block = with_category(position, weighted)
+    found = Moments.of(block, exact=False)
+    columns = np.column_stack(block.panels).astype(np.longdouble)
+    mean = block.masses @ columns / block.masses.sum(dtype=np.longdouble)
+    columns -= mean
+    cross = (columns.T * block.masses @ columns).astype(float)
+    spreads = np.sqrt(cross.diagonal())
+    assert (np.abs(found.cross - cross) <= 1e-14 * np.outer(spreads, spreads)).all()
+    np.testing.assert_allclose(found.mean, mean.astype(float), rtol=1e-14)
+    whole = np.column_stack(block.panels)
+    np.testing.assert_array_equal(found.limits, [whole.min(axis=0), -whole.max(axis=0)])
+
+
+def test_dummies_are_forgotten_with_their_panel():
+    block = with_category(0, weighted=False)
+    doubled = replace(block, panels=[2 * panel for panel in block.panels])
+    np.testing.assert_allclose(Moments.of(doubled, exact=False).mean[:40], 2 * block.panels[0].mean(axis=0), rtol=1e-14)
+
+
+@pytest.mark.parametrize("terms", ["x + g", "0 + g + x", "x + g:h", "g * x"])
+def test_a_fit_with_many_levels_equals_that_of_its_dummies(terms):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(2, 6_000))
+    roots = random.uniform(1, 2, 6_000)
+    g = random.integers(60, size=6_000)
+    h = random.integers(2, size=6_000)
+    dummies = np.eye(120)[g + 60 * h] if "h" in terms else np.eye(60)[g]
+    X = np.column_stack([dummies, dummies * x[:, None] if "*" in terms else x])
+    expected = X @ np.linalg.lstsq(X * roots[:, None], y * roots)[0]
+    rows = {"x": x, "y": y, "w": roots**2, "g": [f"g{level}" for level in g], "h": [f"h{level}" for level in h]}
+    np.testing.assert_allclose(lw.fit(f"y ~ {terms}", rows, weights="w").predict(rows), expected, atol=1e-12)

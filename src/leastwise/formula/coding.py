@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..numerics.block import Block
+from ..numerics.block import Block, Dummies
 from ..numerics.types import Array
 from .categories import without_category
 from .evaluate import State
@@ -244,6 +244,9 @@ class TermColumns:
         if averaged.any():
             columns[0][:, averaged] = self._averaged_columns(term, averaged)
         block.panels.append(columns[0].T)
+        is_widest = term.width > (block.dummies.panel.shape[1] if block.dummies else 0)
+        if is_widest and products[0][1] is None and not averaged.any():
+            block.dummies = Dummies(block.panels[-1], np.where(present, shift, term.width))
         if precision == 2:
             block.low.update(enumerate(columns[1], start=first))
 

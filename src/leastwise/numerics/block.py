@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,13 @@ T = TypeVar("T")
 Panel: TypeAlias = "Array | SparseRows"
 
 MOST_OBSERVATIONS = 2**53 - 1  # beyond this a double skips whole numbers
+
+
+class Dummies(NamedTuple):
+    """A category's panel of zeros and ones, and which of its columns has each row's one: its width, if none has."""
+
+    panel: Array
+    levels: Array
 
 
 @dataclass(eq=False)
@@ -34,6 +41,7 @@ class Block:
     low: dict[int, Array] = field(default_factory=dict)  # by column: what rounding to float64 left over
     keys: dict[str, Array] = field(default_factory=dict)  # clusters, order and the like
     rounding: Array | None = None  # by column: the epsilon of a coarser type that held it, such as float32, or 0
+    dummies: Dummies | None = None  # of the widest category; they hold only while that very panel is among `panels`
 
     @lazy
     def width(self) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..block import Block
+from ..block import Block, Dummies
 from ..double import add, for_kernel
 from ..types import Array
 from .buffers import (
@@ -32,11 +32,12 @@ from .buffers import (
 )
 from .exact_gram import is_long, sum_by_slices, sum_compensated, sum_on_offsets
 from .jit import bare_kernel, helper, python_allowance
-from .lanes import LANES, REGISTER, load, splat, store
+from .lanes import LANES, REGISTER, load, peek, splat, store
 from .tiles import BLAS_WIDTH, add_diagonal_tile, add_tile, is_tall
 
 _BLAS_RUN_ROWS = 2048
 _ROWS_PER_FOLD = 4096
+_MANY_LEVELS = 32  # from here, a category's products are quicker as sums by level
 _NARROW_WIDTH = 16  # up to here, a run of half the rows stays in the first-level cache together with its source
 
 
@@ -51,10 +52,13 @@ def cross_products(block: Block, exact: bool) -> CrossProducts:
     """The sums about a rough centre, in double-double if `exact`."""
     size = block.size
     width = block.width + 1
-    roots = NO_ROOTS if block.mass is None else np.sqrt(block.mass)
-    table = np.zeros((2, width, width))
     if python_allowance.covers((10 if exact else 1) * _seconds_by_numpy(block)):
         return _by_numpy(block, exact)
+    dummies = None if exact else block.dummies
+    if dummies and dummies.panel.shape[1] >= _MANY_LEVELS and any(own is dummies.panel for own in block.panels[:-1]):
+        return _with_category(block, dummies)
+    roots = NO_ROOTS if block.mass is None else np.sqrt(block.mass)
+    table = np.zeros((2, width, width))
     layout = block.layout
     shift, limits = _shift_and_limits(block)
     if not exact:
@@ -67,6 +71,47 @@ def cross_products(block: Block, exact: bool) -> CrossProducts:
     else:
         sum_compensated(layout, roots, shift, size, new_buffer(2 * width, min(size, RUN_ROWS)), limits, table)
     return CrossProducts(table=table, shift=shift, limits=_over_lanes(limits))
+
+
+def _with_category(block: Block, dummies: Dummies) -> CrossProducts:
+    """As `cross_products`, where the products with a category's dummies are the other columns' sums by level."""
+    count = dummies.panel.shape[1]
+    position = [panel is dummies.panel for panel in block.panels].index(True)
+    others = Block(block.panels[:position] + block.panels[position + 1 :], block.size, weights=block.mass)
+    among_others = cross_products(others, exact=False)
+    sums = np.zeros((2, count + 1, LANES * (others.width // LANES + 1)))
+    _sum_by_level(others.layout, block.masses, among_others.shift, dummies.levels, np.zeros(sums.shape[1:]), sums)
+    sums = sums[:, :count, : others.width + 1]
+
+    first = Block(block.panels[:position], block.size).width
+    own = 1 + first + np.arange(count)
+    rest = np.delete(np.arange(block.width + 1), own)
+    table = np.zeros((2, block.width + 1, block.width + 1))
+    table[:, rest[:, None], rest] = among_others.table
+    table[:, own[:, None], rest] = sums
+    table[:, rest, own[:, None]] = sums
+    table[:, own, own] = sums[:, :, 0]
+    sizes = np.bincount(dummies.levels, minlength=count)[:count]
+    limits = np.array([1.0 * (sizes == block.size), -1.0 * (sizes > 0)])
+    return CrossProducts(
+        table=table,
+        shift=np.insert(among_others.shift, [first] * count, 0.0),
+        limits=np.insert(among_others.limits, [first] * count, limits, axis=1),
+    )
+
+
+@bare_kernel
+def _sum_by_level(layout: Array, masses: Array, shift: Array, levels: Array, partial: Array, table: Array) -> None:
+    """Add each row of `[1, Z - shift]`, times its mass, to its level's row of a double-double table."""
+    for start in range(0, len(levels), _ROWS_PER_FOLD):
+        stop = min(start + _ROWS_PER_FOLD, len(levels))
+        for row in range(start, stop):
+            partial[np.uint64(levels[row]), 0] += masses[row]
+        for j in range(len(layout)):
+            address, stride, centre = layout[j, ADDRESS], layout[j, STRIDE], shift[j]
+            for row in range(start, stop):
+                partial[np.uint64(levels[row]), 1 + j] += masses[row] * (peek(address + row * stride) - centre)
+        _fold(partial, table)
 
 
 def shifted_gram(block: Block, shift: Array, factors: Array = NO_ROOTS) -> Array:
