@@ -280,7 +280,7 @@ def cut(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
     for batch in batches:
         parts = -(-batch.size // most_rows)
         if parts > 2:
-            parts += -parts % (2 if parts < 16 else 4)  # so that threads finish together
+            parts = min(parts + -parts % (2 if parts < 16 else 4), batch.size)  # so that threads finish together
         for part in range(parts):
             yield batch.part(part * batch.size // parts, (part + 1) * batch.size // parts)
 
