@@ -104,4 +104,6 @@ def test_the_command_pools_saved_models_and_a_long_file(tmp_path):
     for rows, path in zip(SETS, paths):
         lw.fit("chl ~ age + bmi", rows).save(path)
     for arguments in (["pool", *paths], ["fit", FILE, "chl ~ age + bmi", "--by", "imputation", "--pool"]):
-        assert_equals_r(json.loads(command(*arguments, "--json").stdout), R["linear"])
+        table = tmp_path / f"{arguments[0]}.md"
+        assert_equals_r(json.loads(command(*arguments, "--json", "--output", table).stdout), R["linear"])
+        assert "FMI" in table.read_text()

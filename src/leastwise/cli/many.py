@@ -31,8 +31,8 @@ def check_outputs(many: ManyFlags, output: str | None, as_json: bool) -> None:
     from ..inference.multiple_comparisons import ADJUSTMENTS
 
     if many.pool:
-        not_pooled = {"--output": output, "--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}
-        refuse_given(not_pooled, "not with --pool")
+        refuse_given({"--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}, "not with --pool")
+        return
     require_choice("--adjust", many.adjust, [*ADJUSTMENTS, None])
     if many.adjust and not (output or as_json):
         raise OptionError("--adjust adds a column to the whole table, so it goes with --output or --json.")
@@ -73,7 +73,7 @@ def show_fits(fits: "lw.Fits", many: ManyFlags, output: str | None, plot: str | 
 
     if many.pool:
         refuse_given({"--plot": plot}, "not with --pool")
-        show_result(lw.pool(fits), as_json)
+        show_result(lw.pool(fits), as_json, output)
         return
     has_summary = (many.by and many.window is None) or many.summary_lags is not None
     summary = fits.summary(many.summary_lags) if has_summary else None

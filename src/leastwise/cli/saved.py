@@ -127,9 +127,10 @@ def pool(
     ],
     level: Annotated[float | None, flag("P", "Level of the intervals (default: the first model's).")] = None,
     as_json: flags.Json = False,
+    output: flags.Output = None,
 ) -> None:
     """Combine saved fits of imputed data. For one long file, use fit --by COLUMN --pool."""
-    show_result(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), as_json)
+    show_result(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), as_json, output)
 
 
 @command("curve.json --y 25", "curve.json --y 24.1,25.3,25.9 --json")
