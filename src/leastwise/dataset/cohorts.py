@@ -66,7 +66,12 @@ def check_cohorts(dataset: Dataset) -> list[Note]:
 def _require_controls_kept(dataset: Dataset, start: Node) -> None:
     """A first period that is missing marks a control, but anywhere else in the model it would drop the row."""
     names = [name for name in names_in(start) if name in dataset.reader.needs and name not in dataset.reader.optional]
-    if names and dataset.reduce_batches(lambda batch: sum(int(is_missing(batch.columns[n]).sum()) for n in names)):
+
+    def count_gaps(batch: Batch) -> int:
+        return sum(int(is_missing(batch.columns[name]).sum()) for name in names)
+
+    gaps = dataset.reduce_batches(count_gaps) if names else 0
+    if gaps:
         raise DataError(
             f"{start} is missing for the units that are never treated, so its use outside staggered() would drop "
             "them. Give those units a first period after the last period."

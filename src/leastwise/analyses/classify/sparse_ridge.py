@@ -119,7 +119,7 @@ def _by_sweeps(sample: Sample, block: Block, penalty: ElasticNet, responses: Arr
         return None
     matrix = block.sparse_panel
     shares = block.masses / ridge[0]
-    rows = (matrix.data, matrix.indices, matrix.indptr, shares, matrix @ mean, mean @ mean)
+    rows = (matrix.data, matrix.indices, matrix.indptr, shares, matrix @ mean, float(mean @ mean))
 
     def solve(response: Array) -> tuple[Array, Array] | None:
         random = np.random.default_rng(0)  # in any fixed order, it takes many times as long

@@ -33,6 +33,7 @@ def with_errors_of_population(
     known = len(vcov.meat)
     added = len(contrasts.matrix)
     lone = None if vcov.unestimated is None else np.pad(vcov.unestimated, ((0, 0), (0, added)))
+    padded = replace(vcov, meat=np.pad(vcov.meat, (0, added)), unestimated=lone)
 
     def summarise(cases: Cases) -> Sums:
         assert cases.block
@@ -47,9 +48,9 @@ def with_errors_of_population(
         variances = meat.diagonal()  # which are made alike, since a small one is taken for rounding
         sizes[known:] = np.sqrt(variances[known:].clip(0) / (variances[:known].max(initial=0.0) or 1.0))
         units = np.where(sizes > 0, sizes, 1.0)
-        vcov = replace(vcov, meat=meat / units / units[:, None], unestimated=lone)
+        vcov = replace(padded, meat=meat / units / units[:, None])
     else:
-        vcov = replace(vcov, meat=np.pad(vcov.meat, (0, added)), unestimated=lone).lacking(np.diag(sizes)[known:])
+        vcov = padded.lacking(np.diag(sizes)[known:])
         message = f"The errors of a population's averages need the training rows. Give them as {option('data')}."
         notes.append(Note("needs_rows", message, warn=True))
     further = np.diag(sizes[known:])
