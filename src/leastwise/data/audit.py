@@ -46,6 +46,10 @@ class Sum(NamedTuple):
     def equals(self, value: float) -> bool:
         return abs(value - self.total) < 5e-5 * abs(value)
 
+    def is_most_of(self, value: float) -> bool:
+        """Whether a value could be the total, if it also counts cells that are withheld, or was rounded."""
+        return value != 0 and 0.5 < self.total / value < 1.02
+
     def is_near_mean(self, value: float) -> bool:
         return abs(value - self.total / self.size) <= 5e-3 * abs(value)
 
@@ -114,6 +118,7 @@ class Totals:
         all_agree = bool(above) and {*sums, *means} == set(above)
         # A grand total below subtotals is half of the sum, and the total of a rate is a weighted mean.
         hinted = any(above[name].equals(2 * values[name]) or above[name].is_near_mean(values[name]) for name in above)
+        hinted |= any(above[name].is_most_of(values[name]) for name in above)
         if sums or means or hinted:  # only then is the row's text worth fetching
             label = _TOTAL.fullmatch(str(filled(row.written().cells)[0]).strip())
             if label and (sums or not label["mean"] or (all_agree and not self._is_level(row.written()))):
@@ -135,7 +140,7 @@ class Spellings:
     """Follows the labels of a source's files, to find two that are one label spelt in two ways."""
 
     def __init__(self, columns: list[str], is_file: bool) -> None:
-        self._remedy = f", or keep them apart with {file_option(keep_case=True)}" if is_file else " in the query"
+        self._is_file = is_file
         self._labels: dict[str, set[str]] = {name: set() for name in columns}
         self._first_spelling: dict[str, dict[str, str]] = {name: {} for name in columns}
 
@@ -158,10 +163,17 @@ class Spellings:
                         "spelling",
                         f"Column {name!r} has {label!r} in {where(column.first_row(column.names.index(label)))}, and "
                         f"{other!r} before it: they differ only in case, spacing or a full stop. "
-                        f"Spell them alike{self._remedy}.",
+                        f"Spell them alike{self._remedy(name)}.",
                     )
                     break
         return doubts
+
+    def _remedy(self, name: str) -> str:
+        if not self._is_file:
+            return " in the query"
+        return (
+            f", or pass {file_option(keep_case=True)}: that keeps them apart, unless you write tidy({in_formula(name)})"
+        )
 
 
 class CountryCodes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.errors import DataError
 from ..core.front import option, options, spelt
-from ..data.columns import CellError, Column, Dates, Labels, Periods, as_labels, is_missing
+from ..data.columns import CellError, Column, Dates, Labels, Periods, as_labels, is_missing, loosely
 from ..data.keys import joint_fingerprints
 from ..numerics.types import Array
 from .categories import CATEGORIES, Bins, with_missing_level, without_category, without_impute
@@ -328,6 +328,9 @@ class Evaluator:
         argument = node.arguments[0]
         if name == "is_missing":
             return Labels.of_truth(self.missing(argument))
+        if name == "tidy":
+            labels = self.labels(argument)
+            return Labels.of_codes(labels.codes, loosely([level.strip() for level in labels.names]))
         if name in ROUNDINGS:
             return rounded(node, self._in_doubles.numbers(argument))
         if name in ("", "I"):

@@ -69,7 +69,7 @@ DATE_PARTS = ("year", *_CYCLES)
 _MOST_DAYS = 1e8  # that microseconds can hold
 
 _FUNCTIONS = ("I", *CATEGORIES, "cut", *TRANSFORMS, *ELEMENTWISE, *ROUNDINGS, *EXTREMES, *DATE_PARTS, *SHIFTS)
-_FUNCTIONS += ("ifelse", "is_missing", "matches", "offset")
+_FUNCTIONS += ("ifelse", "is_missing", "matches", "offset", "tidy")
 # For a function that does not take just one value: how many at least and at most, and in words.
 _ARITY = {
     **{name: (2, math.inf, f"two values or more, as in {name}(x, 0)") for name in EXTREMES},
@@ -89,6 +89,7 @@ _FOREIGN = {
     "sunab": "For treatment that starts at different times, write staggered(first_year, year).",
     **dict.fromkeys(["is.na", "isna", "isnan", "missing"], "Write is_missing(x)."),
     **dict.fromkeys(["where", "cond"], "Write ifelse(x > 0, a, b)."),
+    **dict.fromkeys(["tolower", "lower", "toupper", "upper"], "To join levels that differ in case, write tidy(g)."),
     "ave": "Write mean(x, by=g).",
     "starts_with": "Write matches('q*').",
     "ln": "The natural logarithm is log(x).",

@@ -209,6 +209,21 @@ def test_totals_are_known_by_their_numbers(last, written):
     assert lw.fit("y ~ 1", lw.File(file, keep_totals=True)).n == 9
 
 
+def test_a_total_that_counts_withheld_cells(written):
+    with pytest.raises(lw.DataError, match="labelled 'Total'"):
+        lw.fit("y ~ x", written(f"g,x,y\n{NAMED}withheld,,\nTotal,45,97\n"))
+
+
+def test_the_advice_on_levels_that_differ_in_case_joins_them(written):
+    file = written("g,y\nLarge,1\nlarge.,3\nSmall,10\nSMALL,12\n,5\n")
+    with pytest.raises(lw.DataError, match=r"keep_case=True.*tidy\(g\)"):
+        lw.fit("y ~ g", file)
+    fit = lw.fit("y ~ tidy(g)", lw.File(file, keep_case=True))
+    printed(fit.coef, [2, 9])
+    printed(fit.means("tidy(g)")["estimate"], [2, 11])
+    printed([fit.predict({"g": "sMall"})], [11])
+
+
 def test_a_grand_total_below_subtotals(written):
     text = "g,x,y\na,1,2\na,2,5\nA total,3,7\nb,3,1\nb,5,2\nB total,8,3\nGrand total,11,10\n"
     with pytest.raises(lw.DataError, match="labelled 'Grand total'"):
