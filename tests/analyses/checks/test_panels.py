@@ -140,6 +140,13 @@ def test_a_predictor_that_is_left_out_is_not_taken_for_a_group():
     assert "groups" not in lw.fit("y ~ x", data | {"y": data["y"] + data["t"]}).check().independence.details
 
 
+def test_the_column_that_the_response_was_made_from_is_not_taken_for_a_group():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    wage = np.exp(4 + x / 2 + noise).round() + 1
+    checks = lw.fit("log_wage ~ x", {"log_wage": np.log(wage), "wage": wage, "x": x}).check()
+    assert "groups" not in checks.independence.details
+
+
 def test_a_count_with_few_common_values_is_not_taken_for_a_group():
     data = lw.File(ROOT / "examples/housing.xlsx", na="ask agent")
     checks = lw.fit("price ~ `lot size` + bathrooms + stories + aircon", data).check()

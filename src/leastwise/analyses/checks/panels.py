@@ -154,6 +154,8 @@ class Grouping:
         cells = np.arange(len(codes)) if clusters is None else codes_of(codes, clusters)
         if cells.max() + 1 == groups or not (is_unit or _is_trendless(excerpt.key(name), codes, seen.raw)):
             return None
+        if not is_unit and _gives_response(excerpt.key(name), excerpt.block):
+            return None
         group_of_cell = np.zeros(cells.max() + 1, int)
         group_of_cell[cells] = codes
         slopes = subject.directions[:_MOST_SLOPES]
@@ -200,6 +202,13 @@ def _is_trendless(key: Array, codes: Array, residuals: Array) -> bool:
     centred = residuals - residuals.mean()
     between = (np.bincount(codes, centred) ** 2 / np.bincount(codes)).sum()
     return bool((values @ centred) ** 2 <= 0.7 * between * (values @ values))
+
+
+def _gives_response(key: Array, block: Block) -> bool:
+    """Whether the response only rises, or only falls, with a number: as a log wage does with the wage."""
+    steps = np.diff(block.plus_offset(block.response)[np.argsort(key, kind="stable")])
+    rounding = 1e-9 * np.abs(steps).max()
+    return bool((steps >= -rounding).all() or (steps <= rounding).all())
 
 
 def _sign_flip_p(totals: Array, cell_scores: Array, group_of_cell: Array) -> float:
