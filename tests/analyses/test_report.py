@@ -76,6 +76,14 @@ def test_findings_are_in_the_units_of_the_data(formula, options, expected):
     assert expected in said(formula, **options)[0]
 
 
+def test_the_instrumented_term_is_spoken_of_however_unclear_it_is():
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=200) for name in "abcdefgz"}
+    data |= {"y": sum(data[name] for name in "abcdefg") + rng.normal(size=200), "x": data["z"] + rng.normal(size=200)}
+    found, _ = sentences(model_of(lw.fit("y ~ a + b + c + d + e + f + g | x ~ z", data)), None)
+    assert len(found) == 6 and "more of x," in found[-1]
+
+
 def test_nothing_is_said_of_an_estimate_that_has_no_error():
     assert said("mpg ~ wt + hp", penalty=lw.Lasso(0.1)) == []
     data = {"y": y, "x": x, "twice": 2 * np.array(x), "z": z}

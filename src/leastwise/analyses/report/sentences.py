@@ -93,26 +93,29 @@ class _Reader:
         may_average = len(predictors.main) <= _MOST_AVERAGED
         done: set[str] = set()
         for term, slots in design.slots:
-            if design.staggered and term.name == str(design.staggered.call):
-                yield from self._of_treatment()
+            found: list[_Sentence] = []
+            is_treatment = bool(design.staggered and term.name == str(design.staggered.call))
+            if is_treatment:
+                found = list(self._of_treatment())
                 done |= {term.name, *term.reads}
             elif term.reads & in_one_term and _stands_alone(term, predictors):
                 rows = [table[slot] for slot in slots]
-                yield from self._of_term(term, slots[0], rows, predictors, may_average)
+                found = list(self._of_term(term, slots[0], rows, predictors, may_average))
                 done |= term.reads & in_one_term
             elif may_average:
                 for one in predictors.main:
                     if one.name not in done and term.reads & {one.name, *one.derived_from}:
                         done.add(one.name)
-                        yield from self._of_predictor(one)
+                        found += self._of_predictor(one)
+            is_aim = is_treatment or slots[0] in design.endogenous  # the model was fitted for it, so it is always said
+            yield from (replace(one, strength=math.inf) if is_aim else one for one in found)
         yield from self._of_interactions()
 
     def _of_treatment(self) -> Iterator[_Sentence]:
         link = self.model.estimator.link
         if has_effects(self.model) and (link.is_linear or link.of_differences or link.ratios):
             ratio = "" if link.is_linear or link.of_differences else link.ratios.removesuffix("s")
-            for sentence in self._said([_Change("Once units are treated")], treatment_effects(self.model).rows, ratio):
-                yield replace(sentence, strength=math.inf)  # it is what the model was fitted for
+            yield from self._said([_Change("Once units are treated")], treatment_effects(self.model).rows, ratio)
 
     def _of_interactions(self) -> Iterator[_Sentence]:
         """Without its margins, the test of a product is not one of whether a predictor's slope depends on another."""
