@@ -54,13 +54,13 @@ class EffectPanel:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Forest:
-    """Named estimates with their intervals, and the value that means no effect."""
+    """Named estimates with their intervals. Ratios go on a logarithmic axis, where 1 means no effect."""
 
     names: Sequence[str]
     estimate: Array
     low: Array
     high: Array
-    null: float = 0.0
+    are_ratios: bool = False
     x_name: str
 
 
@@ -190,13 +190,28 @@ def forest_figure(forest: Forest, title: str, ax: Axes | None = None) -> Figure:
 
 def draw_forest(axes: Axes, forest: Forest) -> None:
     ticks = np.arange(len(forest.names))
-    axes.axvline(forest.null, color=GREY, linewidth=1)
+    axes.axvline(1.0 if forest.are_ratios else 0.0, color=GREY, linewidth=1)
     axes.hlines(ticks, forest.low, forest.high, color=BLUE, linewidth=2)
     axes.plot(forest.estimate, ticks, "o", color=BLUE, markersize=5)
     axes.set_yticks(ticks, [literal(name) for name in forest.names])
     axes.set_ylim(len(ticks) - 0.4, -0.6)
-    axes.locator_params(axis="x", nbins=5)
+    if forest.are_ratios:
+        axes.set_xscale("log")
+        _label_log_axis(axes)
+    else:
+        axes.locator_params(axis="x", nbins=5)
     label(axes, x=literal(forest.x_name, 60))
+
+
+def _label_log_axis(axes: Axes) -> None:
+    """Write plain numbers, at places that suit how many powers of ten there are."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    low, high = axes.get_xlim()
+    steps = LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,))
+    axes.xaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else steps)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def write_estimates(axes: Axes, estimates: Array, title: str) -> None:

@@ -200,3 +200,9 @@ def test_the_probability_of_a_level_names_it():
     cars["gearbox"] = np.where(cars.am, "manual", "automatic")
     (axes,) = lw.fit("gearbox ~ wt", cars, family="binomial").plot("effects").axes
     assert axes.get_ylabel() == "Probability of gearbox = manual"
+
+
+def test_ratios_are_drawn_about_1_on_a_log_axis_without_the_baseline():
+    axes = lw.fit("vs ~ mpg + am", CARS, family="binomial").ratios().plot().axes[0]
+    assert axes.get_xscale() == "log" and tick_labels(axes.yaxis) == ["mpg", "am"]
+    assert list(axes.lines[0].get_xdata()) == [1, 1]

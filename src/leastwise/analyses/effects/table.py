@@ -291,6 +291,8 @@ def _forest(family: Family, rows: Sequence[Estimate]) -> Forest:
     if len(rows) > _MOST_NAMES:
         raise OptionError(f"A plot has room for {_MOST_NAMES} estimates, not {len(rows):,}. Ask for fewer.")
     is_ratio = family.kind in ("pairs", "ratios") and not family.link.is_linear
+    if family.kind == "ratios":  # the intercept is a baseline, and no ratio
+        rows = rows[family.model.design.intercept :] or rows
     quantity = {"means": "", "slopes": "Change in ", "pairs": "Ratio of " if is_ratio else "Difference in "}
     predictors = {*Predictors(family.model.design).by_name, *family.groups_of_rows}
     return Forest(
@@ -298,7 +300,7 @@ def _forest(family: Family, rows: Sequence[Estimate]) -> Forest:
         estimate=_column(rows, "estimate"),
         low=_column(rows, "ci_low"),
         high=_column(rows, "ci_high"),
-        null=1.0 if is_ratio else 0.0,
+        are_ratios=is_ratio,
         x_name=quantity[family.kind] + family.response if family.kind in quantity else family.title,
     )
 
