@@ -217,3 +217,8 @@ def test_absorbing_the_cohort_does_not_drop_the_controls():
     with pytest.raises(lw.DataError, match="after the last period"):
         lw.fit(formula, rows)
     close(lw.fit(formula, rows.fillna(9999)).effects()[0].estimate, rows.query("effect > 0").effect.mean())
+
+
+def test_the_printed_fit_has_no_test_of_the_parts_that_it_leaves_out():
+    fit = lw.fit(FORMULA, DATA, cluster="unit")
+    assert "All slopes zero" not in str(fit) and "undefined_test" not in codes(fit)

@@ -194,7 +194,8 @@ def goodness_lines(model: FittedModel) -> list[str]:
     statistics = model.statistics
     description = model.description
     lines = [*(_squares_lines(model) if model.estimator.can(Ability.SUMS_OF_SQUARES) else ()), *description.goodness]
-    overall = {"All slopes zero": model.overall_test} if model.overall_test.df else {}
+    is_shown = model.overall_test.df and not model.design.staggered  # it would be of parts that the table lacks
+    overall = {"All slopes zero": model.overall_test} if is_shown else {}
     lines += [f"{label}: {_written(test)}" for label, test in {**overall, **description.tests}.items()]
     if model.estimator.can(Ability.LIKELIHOOD):
         criteria = f"AIC {number(statistics['aic'])}; BIC {number(statistics['bic'])}"

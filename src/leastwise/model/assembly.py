@@ -179,7 +179,7 @@ def _on_undefined(model: FittedModel) -> list[Note]:
         message = f"The {kind} errors of {names} cannot be estimated: the variance {cause}."
         notes.append(Note("undefined_errors", message, warn=True))
     test = model.overall_test
-    if test.df and np.isnan(test.f):
+    if test.df and np.isnan(test.f) and not model.design.staggered:  # whose many parts are not printed
         restrictions = counted(test.df, "restriction")
         message = f"The F test is undefined: the {kind} covariance lacks the rank for {restrictions}."
         notes.append(Note("undefined_test", message))
