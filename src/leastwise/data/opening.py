@@ -97,10 +97,12 @@ def open_source(data: Any, wanted: Collection[str] = ()) -> Source:
 
         return TableSource([Part(QueryResult(data), {})])
     if not is_table(data):
-        one_row = " To predict for one row of a frame, pass row.to_dict()." if hasattr(data, "to_dict") else ""
+        hint = " To predict for one row of a frame, pass row.to_dict()." if hasattr(data, "to_dict") else ""
+        if hasattr(data, "cursor"):
+            hint = " For a database, pass lw.Query(connection, 'select * from orders')."
         raise DataError(
             f"Cannot take named columns from data of type {type(data).__name__}. Give a path, a dict of columns "
-            f"or a data frame; for arrays, call fit(X, y).{one_row}"
+            f"or a data frame; for arrays, call fit(X, y).{hint}"
         )
     if isinstance(data, np.ndarray | Mapping):
         return MemorySource(data)

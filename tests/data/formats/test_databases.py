@@ -291,3 +291,8 @@ def test_a_database_under_another_name_says_how_to_read_it(database):
 def test_a_table_is_refused_for_other_files():
     with pytest.raises(lw.OptionError, match="table= cannot be used with"):
         lw.fit(FORMULA, lw.File(CARS, table="cars"))
+
+
+def test_a_connection_in_place_of_data_is_pointed_to_query():
+    with closing(sqlite3.connect(":memory:")) as connection, pytest.raises(lw.DataError, match=r"lw\.Query"):
+        lw.fit("y ~ x", connection)
