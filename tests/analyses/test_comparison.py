@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support import close, codes, dataset, eight
+from support import close, codes, command, dataset, eight
 
 import leastwise as lw
 
@@ -115,3 +115,8 @@ def test_no_test_joins_fits_whose_grouping_was_reassigned(terms, options):
     assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x + z{terms}", data | {"g": within}, **options)))
     data["g"][:] = within
     assert "not_nested" in codes(lw.compare(smaller, lw.fit(f"y ~ x + z{terms}", data, **options)))
+
+
+def test_the_methods_are_named_where_there_are_instruments_and_the_command_s_is_for_those():
+    table = command("compare", CARS, "mpg ~ wt", "mpg ~ 1 | wt ~ disp + drat", "--method", "liml").stdout
+    assert ["Method", "Least", "squares", "LIML"] in [line.split() for line in table.splitlines()]

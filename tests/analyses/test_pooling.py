@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import ROOT, close, codes, command, dataset
@@ -107,3 +108,34 @@ def test_the_command_pools_saved_models_and_a_long_file(tmp_path):
         table = tmp_path / f"{arguments[0]}.md"
         assert_equals_r(json.loads(command(*arguments, "--json", "--output", table).stdout), R["linear"])
         assert "FMI" in table.read_text()
+
+
+def pooled_logit():
+    return lw.pool(lw.fit_many("hyp ~ bmi", LONG, by="imputation", family="binomial"))
+
+
+def test_odds_ratios_are_the_exponentials_of_the_pooled_table(tmp_path):
+    logit = R["logit"]
+    expected = {"coef": np.exp(logit["coef"]), "ci_low": np.exp(logit["ci_low"]), "p": logit["p"], "df": logit["df"]}
+    assert_equals_r(pooled_logit().ratios().ratios().to_dict(), expected)
+    flags = ["--by", "imputation", "--pool", "--family", "binomial", "--ratios", "--output", str(tmp_path / "odds.md")]
+    assert_equals_r(json.loads(command("fit", FILE, "hyp ~ bmi", *flags, "--json").stdout)["ratios"], expected)
+    assert "Odds ratios, pooled" in (tmp_path / "odds.md").read_text()
+    with pytest.raises(lw.OptionError, match="ratios"):
+        lw.pool(lw.fit_many("chl ~ bmi", LONG, by="imputation")).ratios()
+
+
+def test_a_comparison_has_the_pooled_numbers_and_none_of_a_single_imputation():
+    single = lw.fit("hyp ~ 1", SETS[0], family="binomial")
+    table = lw.compare(single, pooled_logit(), show="ratios", intervals=True)
+    close([row.ci_low for row in table.estimates[1]], np.exp(R["logit"]["ci_low"]), 1e-7)
+    assert not table.tests and np.isnan(table.aic).all() and json.dumps(table.to_dict())
+    footer = str(lw.compare(pooled_logit())).split("---\n")[-1].split("\n\n")[0]
+    assert [line.split()[0] for line in footer.splitlines()] == ["Response", "Family", "Errors", "Imputations", "Rows"]
+    for pooled, options in [
+        (pooled_logit(), {"show": "slopes"}),
+        (pooled_logit(), {"cv": 3}),
+        (pooled_logit().ratios(), {}),
+    ]:
+        with pytest.raises(lw.OptionError, match="pooled"):
+            lw.compare(pooled, **options)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from .nesting import (
     how_rows_differ,
     refit_advice,
 )
+from .pooling import Pooled
 from .score import Score
 from .summary import TABLE_COLUMNS, Coefficient, coefficient_table, mean_effect, not_estimable_legend
 
@@ -138,7 +139,7 @@ class Comparison(Result, Generic[F]):
         return [table, self._legend(), *dict.fromkeys(map(not_estimable_legend, marked)), *map(_written, self.tests)]
 
     def _legend(self) -> str:
-        levels = listed(dict.fromkeys(confidence_level(model.level) for model in self._fitted))
+        levels = listed(dict.fromkeys(confidence_level(fit.level) for fit in self._pooled_or_fitted()))
         sentences = [f"{f'{levels} confidence intervals' if self.intervals else 'Standard errors'} are in brackets."]
         if self.show == "ratios":
             kinds = dict.fromkeys(model.estimator.link.ratios.lower() for model in self._fitted)
@@ -149,6 +150,9 @@ class Comparison(Result, Generic[F]):
             bounds = (f"{'*' * stars} p < {bound:g}" for stars, bound in enumerate(self.star_levels, 1))
             sentences.append(f"{', '.join(bounds)}.")
         return " ".join(sentences)
+
+    def _pooled_or_fitted(self) -> list[Pooled | FittedModel]:
+        return [fit if isinstance(fit, Pooled) else model for fit, model in zip(self.models, self._fitted)]
 
     def _footer(self) -> list[list[str]]:
         own = [[title, *map(self._cell, values)] for title, values in self.rows.items()]
@@ -213,14 +217,21 @@ class Comparison(Result, Generic[F]):
             has_family = any(model.distribution for model in models)
             title, usual = ("Family", "Gaussian, identity") if has_family else ("Loss", "squared")
             yield [title, *(description.loss or usual for description in descriptions)]
+        if any(model.design.endogenous for model in models):
+            yield ["Method", *(description.heading for description in descriptions)]
         yield ["Errors", *(model.vcov.errors.kind for model in models)]
         yield ["Clustered by", *(", ".join(map(self._label, model.options.clusters)) for model in models)]
         yield ["Clusters", *(" and ".join(map(count, model.vcov.errors.clusters or ())) for model in models)]
-        stages = [{one["term"]: one["f"] for one in model.statistics.get("first_stage", ())} for model in models]
+        yield ["Imputations", *(count(fit.n_imputations) if isinstance(fit, Pooled) else "" for fit in self.models)]
+        stages = [{one["term"]: one["f"] for one in own.get("first_stage", ())} for own in self._own_statistics()]
         endogenous = list(dict.fromkeys(chain(*stages)))
         for term in endogenous:
             title = "First-stage F" if len(endogenous) == 1 else f"First-stage F, {self._label(term)}"
             yield [title, *(fixed(own[term], 1) if term in own else "" for own in stages)]
+
+    def _own_statistics(self) -> list[Mapping[str, Any]]:
+        """Pooled fits have none: those of one imputation are not theirs."""
+        return [{} if isinstance(fit, Pooled) else fit.statistics for fit in self._pooled_or_fitted()]
 
     def _statistic_rows(self) -> Iterator[list[str]]:
         """A cell is blank where a model has no such statistic."""
@@ -231,10 +242,11 @@ class Comparison(Result, Generic[F]):
         models = self._fitted
         yield row("Rows", (model.solution.goodness.n for model in models), count)
         yield row("Mean of response", self.response_means, self._number)
+        statistics = self._own_statistics()
         for title, key in _SHARES.items():
-            yield row(title, (model.statistics.get(key) for model in models), self._share)
-        yield row("Sigma", (model.statistics["sigma"] for model in models), self._number)
-        measures = [model.description.measures for model in models]
+            yield row(title, (own.get(key) for own in statistics), self._share)
+        yield row("Sigma", (own.get("sigma") for own in statistics), self._number)
+        measures = [model.description.measures if own else {} for model, own in zip(models, statistics)]
         for title in dict.fromkeys(chain(*measures)):
             yield row(title, (own.get(title) for own in measures), self._number)
         yield row("AIC", self.aic, partial(fixed, decimals=2))
@@ -285,12 +297,16 @@ def _crossed_categories(design: Design) -> list[set[str]]:
     return [*as_terms, *(set(factor.labels) for factor in design.formula.absorbed)]
 
 
-def estimates_of(model: FittedModel, table: Estimates | None, first_names: Mapping[str, str]) -> dict[str, Coefficient]:
+def estimates_of(
+    model: FittedModel, table: Estimates | Pooled | None, first_names: Mapping[str, str]
+) -> dict[str, Coefficient]:
     """A model's coefficients, or else the rows of its table of other estimates, by their names in a comparison."""
     rows = list(coefficient_table(model)) if table is None else []
     if rows and (found := mean_effect(model)):
         mean, parts = found
         rows = [*(row for row in rows if row.term not in parts), mean]
+    if isinstance(table, Pooled):
+        rows, table = list(table.coefficients), None
     for row in table or ():
         term, *contrast = row.labels.values() or ["Effect on the treated"]
         name = str(term) if contrast in ([], ["slope"]) else f"{term}[{contrast[0]}]"
@@ -362,8 +378,8 @@ def jacobians(models: Models) -> tuple[list[float], list[Note]]:
         message = "The models do not all have the same rows and weights, so AIC and BIC cannot rank them."
         return [NAN] * len(models), [Note("different_rows", message)]
     if len({model.estimator.is_discrete for model in models.values() if model.can(Ability.LIKELIHOOD)}) > 1:
-        message = "Some models are of counts and others of a continuous response, so AIC and BIC cannot rank them."
-        return [NAN] * len(models), [Note("different_responses", message, warn=True)]
+        message = "AIC and BIC are left out: some models take the response as discrete, and others as continuous."
+        return [NAN] * len(models), [Note("different_responses", message)]
     if len({model.design.response for model in models.values()}) == 1:
         return [0.0] * len(models), []
     if not any(model.can(Ability.SUMS_OF_SQUARES) or model.variances for model in models.values()):

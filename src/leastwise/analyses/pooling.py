@@ -53,6 +53,7 @@ class Pooled(Result):
         n: How many observations the first used.
         errors: The first one's standard errors.
         level: Of the intervals.
+        scale: "coefficients" or, from `ratios`, a kind of ratio such as "Odds ratios".
         coefficients: The rows of the table.
         notes: The fits' warnings, and remarks on the pooling.
     """
@@ -63,8 +64,10 @@ class Pooled(Result):
     n: int
     errors: Errors
     level: float
+    scale: str = "coefficients"
     coefficients: tuple[PooledCoefficient, ...]
     notes: tuple[Note, ...]
+    _first: FittedModel
 
     @property
     def terms(self) -> list[str]:
@@ -81,6 +84,24 @@ class Pooled(Result):
         """Standard errors that add the variance between the fits to that within them."""
         return np.array([row.std_error for row in self.coefficients])
 
+    def ratios(self) -> "Pooled":
+        """Odds or rate ratios. They are pooled, tested and given intervals on the log scale.
+
+        Returns:
+            A table like this one, of the exponentials of the coefficients.
+
+        Examples:
+            >>> fits = lw.fit_many("hyp ~ bmi", "examples/imputed.csv", by="imputation", family="binomial")
+            >>> lw.pool(fits).ratios().scale
+            'Odds ratios'
+        """
+        self._first.require(Ability.RATIOS)
+        if self.scale != "coefficients":
+            return self
+        return replace(
+            self, scale=self._first.estimator.link.ratios, coefficients=tuple(map(_ratio, self.coefficients))
+        )
+
     def __getitem__(self, term: str) -> PooledCoefficient:
         return self.coefficients[require_term(term, self.terms)]
 
@@ -88,7 +109,7 @@ class Pooled(Result):
         return iter(self.terms)
 
     def _title(self) -> str:
-        return f"{self.method}, pooled: {self.formula}"
+        return f"{self.method if self.scale == 'coefficients' else self.scale}, pooled: {self.formula}"
 
     def _columns(self) -> Columns:
         return columns_of(self.coefficients, *TABLE_COLUMNS, "df", "fmi")
@@ -109,6 +130,17 @@ class Pooled(Result):
             "FMI is the fraction of missing information.",
             *([] if all(row.estimable for row in rows) else [NOT_ESTIMABLE_LEGEND]),
         ]
+
+
+def first_model(pooled: Pooled) -> FittedModel:
+    """The fit of the first imputation, which has the formula and the options of all."""
+    return pooled._first
+
+
+@np.errstate(over="ignore")
+def _ratio(row: PooledCoefficient) -> PooledCoefficient:
+    ratio, low, high = np.exp([row.estimate, row.ci_low, row.ci_high]).tolist()
+    return replace(row, estimate=ratio, std_error=ratio * row.std_error, ci_low=low, ci_high=high)
 
 
 def pool(models: Sequence[FittedModel], level: float) -> Pooled:
@@ -157,6 +189,7 @@ def pool(models: Sequence[FittedModel], level: float) -> Pooled:
         level=level,
         coefficients=tuple(map(PooledCoefficient, first.terms, *(column.tolist() for column in columns))),
         notes=tuple(dict.fromkeys(notes)),
+        _first=first,
     )
 
 

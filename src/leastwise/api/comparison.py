@@ -26,6 +26,7 @@ from ..analyses.effects.table import Estimates
 from ..analyses.effects.treatment import treatment_effects
 from ..analyses.likelihood_ratio import by_maximum_likelihood
 from ..analyses.nesting import neighbour_tests
+from ..analyses.pooling import Pooled, first_model
 from ..analyses.selection.cross_validation import cross_validated_scores
 from ..analyses.selection.folds import FoldsOption
 from ..core.errors import (
@@ -46,7 +47,7 @@ from .fit import Fit, model_of, unpacked
 
 
 def compare(
-    *fits: Fit | Sequence[Fit],
+    *fits: Fit | Pooled | Sequence[Fit | Pooled],
     names: Sequence[str] | None = None,
     show: str = "coefficients",
     intervals: bool = False,
@@ -64,11 +65,11 @@ def compare(
     cv: FoldsOption = None,
     groups: ColumnOption = None,
     seed: int = 0,
-) -> Comparison[Fit]:
+) -> Comparison[Fit | Pooled]:
     """Put models side by side, with rows for their absorbed effects, clusters and first-stage F.
 
     Args:
-        *fits: The models, or one list of them.
+        *fits: The models, or one list of them. Beside a result of `lw.pool` there are no tests, AIC or BIC.
         names: The columns' headings; by default (1), (2) and so on.
         show: "coefficients"; "ratios", such as odds ratios; "slopes", the average marginal effects; or "effects", the
             mean effect of a staggered treatment.
@@ -102,8 +103,8 @@ def compare(
         0.0015
     """
     given = unpacked(fits)
-    if not given or not all(isinstance(fit, Fit) for fit in given):
-        raise OptionError("compare takes one or more results of lw.fit.")
+    if not given or not all(isinstance(fit, Fit | Pooled) for fit in given):
+        raise OptionError("compare takes one or more results of lw.fit or lw.pool.")
     names = [f"({i + 1})" for i in range(len(given))] if names is None else list(map(str, names))
     if not len(names) == len(set(names)) == len(given):
         raise OptionError(
@@ -123,13 +124,18 @@ def compare(
         statistics = {title: title for title in paragraphs(statistics)}
     star_levels = _star_levels(stars)
 
-    models = dict(zip(names, map(model_of, given)))
+    has_pooled = any(isinstance(fit, Pooled) for fit in given)
+    if has_pooled and cv is not None:
+        raise Unsupported(option("cv"), "pooled fits", "Compare the fits of one imputation.")
+    tests = tests and not has_pooled
+
+    models = {name: first_model(fit) if isinstance(fit, Pooled) else model_of(fit) for name, fit in zip(names, given)}
     first_names = synonyms(models)
     tables = [_table_to_show(fit, show) for fit in given]
     estimates = [estimates_of(model, table, first_names) for model, table in zip(models.values(), tables)]
     terms = terms_to_show(models, list(dict.fromkeys(chain(*estimates))), keep, drop)
     is_ranked = statistics is None or any(str(title).upper() in ("AIC", "BIC") for title in statistics)
-    shifts, notes = jacobians(models) if is_ranked else ([math.nan] * len(given), [])
+    shifts, notes = jacobians(models) if is_ranked and not has_pooled else ([math.nan] * len(given), [])
     if not tests:
         notes = [note for note in notes if note.code != "different_rows"]
     for (name, model), table in zip(models.items(), tables):
@@ -147,7 +153,7 @@ def compare(
         estimates=tuple(tuple(own[term] for term in terms if term in own) for own in estimates),
         synonyms=first_names,
         effects=effects_included(models),
-        response_means=tuple(map(response_mean, models.values())),
+        response_means=tuple(math.nan if isinstance(fit, Pooled) else response_mean(model_of(fit)) for fit in given),
         aic=tuple(fit.statistics["aic"] + shift if fit else math.nan for fit, shift in zip(ranked, shifts)),
         bic=tuple(fit.statistics["bic"] + shift if fit else math.nan for fit, shift in zip(ranked, shifts)),
         cross_validation=scores,
@@ -169,7 +175,14 @@ def compare(
     return comparison
 
 
-def _table_to_show(fit: Fit, show: str) -> Estimates | None:
+def _table_to_show(fit: Fit | Pooled, show: str) -> Estimates | Pooled | None:
+    if isinstance(fit, Pooled):
+        if show == "ratios":
+            return fit.ratios()
+        if show != "coefficients" or fit.scale != show:
+            remedy = f"A pooled fit has its coefficients and, with {options(show='ratios')}, their ratios."
+            raise Unsupported(options(show=show), f"pooled {fit.scale.lower()}", remedy)
+        return fit
     model = model_of(fit)
     if show == "coefficients":
         return None

@@ -200,11 +200,15 @@ def compare(
     markup = {"markdown": as_markdown, "html": as_html, "latex": as_latex}
     require_choice("--style", style, ["text", *markup])
     has_variances = [bool(fitting.correlation or fitting.variance_by or split(formula).random) for formula in formulas]
-    plain = replace(fitting, reml=True) if any(has_variances) else fitting  # --no-reml is for the others
-    models = [
-        lw.fit(formula, reading.file(data), **(fitting if is_mixed else plain).options())
-        for formula, is_mixed in zip(formulas, has_variances)
-    ]
+    has_instruments = [split(formula).instruments is not None for formula in formulas]
+    models = []
+    for formula, is_mixed, is_instrumented in zip(formulas, has_variances, has_instruments):
+        own = fitting  # --no-reml and --method are for the models that take them, if any does
+        if any(has_variances) and not is_mixed:
+            own = replace(own, reml=True)
+        if any(has_instruments) and not is_instrumented:
+            own = replace(own, method=None)
+        models.append(lw.fit(formula, reading.file(data), **own.options()))
     table = lw.compare(
         *models,
         names=_cells(model_names) if model_names else None,

@@ -20,7 +20,7 @@ from .flags import (
     parse_folds,
     refuse_given,
 )
-from .many import ManyFlags, check_outputs, many_fits, show_fits
+from .many import ManyFlags, check_outputs, many_fits, show_fits, show_pooled
 from .output import (
     exit_unless,
     is_document,
@@ -69,7 +69,7 @@ def fit(
     plot: flags.Plot = None,
     plot_kind: Annotated[str, flag("KIND", _PLOT_KINDS)] = "fit",
     standardized: Annotated[bool, Option("--standardized", help="Add standardised coefficients.")] = False,
-    ratios: Annotated[bool, Option("--ratios", help="With --family, add odds or rate ratios.")] = False,
+    ratios: flags.Ratios = False,
     profile: Annotated[bool, Option("--profile", help="With --family, add profile-likelihood intervals.")] = False,
     random_effects: Annotated[bool, Option("--random-effects", help="Add each level's predicted effects.")] = False,
     keep_singletons: Annotated[bool, Option("--keep-singletons", help="Keep rows alone in an absorbed level.")] = False,
@@ -100,7 +100,7 @@ def fit(
             "--report": report,
             "--plot-kind": plot_kind != "fit",
             "--standardized": standardized,
-            "--ratios": ratios,
+            "--ratios": ratios and not many.pool,
             "--profile": profile,
             "--correlation": fitting.correlation,
             "--variance-by": fitting.variance_by,
@@ -114,7 +114,12 @@ def fit(
         refuse_given(for_one_fit, f"only for one fit, and not with {_MANY}")
         check_outputs(many, output, as_json)
         del options["penalty"], options["correlation"], options["variance_by"], options["reml"]
-        show_fits(many_fits(formula, reading.file(data), losses, many, **options), many, output, plot, as_json)
+        fits = many_fits(formula, reading.file(data), losses, many, **options)
+        if many.pool:
+            refuse_given({"--plot": plot}, "not with --pool")
+            show_pooled(lw.pool(fits), ratios, output, as_json)
+        else:
+            show_fits(fits, many, output, plot, as_json)
         return
     for_many_fits = {"--adjust": many.adjust, "--summary-lags": many.summary_lags is not None}
     refuse_given(for_many_fits, f"only for many fits, with {_MANY}")

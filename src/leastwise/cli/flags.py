@@ -35,6 +35,7 @@ Report = Annotated[str | None, flag("FILE", "Write an HTML report.", "--report")
 Output = Annotated[
     str | None, flag("FILE", "Write the table as .docx, .tex, .md, .html, .csv or .parquet.", "--output")
 ]
+Ratios = Annotated[bool, Option("--ratios", help="Add odds or rate ratios, for a model with a family.")]
 Seed = Annotated[int, flag("N", "Seed for folds, splits and shuffling (default 0).", "--seed")]
 Level = Annotated[float, flag("P", "Level of the intervals (default 0.95).", "--level")]
 BackTransform = Annotated[str | None, flag("median|mean", "Undo a logarithm of the response.", "--back-transform")]

@@ -67,14 +67,14 @@ def many_fits(
     return lw.rolling(formula, file, window=window, by=many.by, min_rows=many.min_rows, **options)
 
 
+def show_pooled(pooled: "lw.Pooled", ratios: bool, output: str | None, as_json: bool) -> None:
+    show_result(pooled, as_json, output, **({"ratios": pooled.ratios()} if ratios else {}))
+
+
 def show_fits(fits: "lw.Fits", many: ManyFlags, output: str | None, plot: str | None, as_json: bool) -> None:
     """Print and write the fits, and after groups their summary."""
     from ..core.result import page_of
 
-    if many.pool:
-        refuse_given({"--plot": plot}, "not with --pool")
-        show_result(lw.pool(fits), as_json, output)
-        return
     has_summary = (many.by and many.window is None) or many.summary_lags is not None
     summary = fits.summary(many.summary_lags) if has_summary else None
     if plot:

@@ -13,6 +13,7 @@ from .flags import (
     ReadingFlags,
     flag,
 )
+from .many import show_pooled
 from .output import print_notes, show_result, writing_standard_output
 from .registry import command
 
@@ -126,11 +127,12 @@ def pool(
         list[str], Argument(metavar="MODEL...", help="Files written by --save, one for each imputation.")
     ],
     level: Annotated[float | None, flag("P", "Level of the intervals (default: the first model's).")] = None,
+    ratios: flags.Ratios = False,
     as_json: flags.Json = False,
     output: flags.Output = None,
 ) -> None:
     """Combine saved fits of imputed data. For one long file, use fit --by COLUMN --pool."""
-    show_result(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), as_json, output)
+    show_pooled(lw.pool(cast("list[lw.Fit]", list(map(lw.load, models))), level=level), ratios, output, as_json)
 
 
 @command("curve.json --y 25", "curve.json --y 24.1,25.3,25.9 --json")
