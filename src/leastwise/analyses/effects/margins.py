@@ -17,7 +17,7 @@ import numpy as np
 from ...core.errors import DataError, OptionError, listed
 from ...core.front import option
 from ...core.lazy import lazy
-from ...data.columns import Column, Labels, RowIndex, as_labels, is_missing
+from ...data.columns import Batch, Column, Labels, RowIndex, as_labels, is_missing
 from ...data.keys import Distinct, joint_fingerprints
 from ...dataset.opening import NewData
 from ...formula.categories import with_missing_level
@@ -138,6 +138,7 @@ class Cases:
     frame: Frame
     block: Block | None = None  # of training rows
     _unchanged: dict[Piece, Array] = field(default_factory=dict)
+    _stacked: dict[tuple[str, ...], tuple["_Columns", list[Product]]] = field(default_factory=dict)
 
     @property
     def mass(self) -> Array | None:
@@ -152,6 +153,29 @@ class Cases:
             return self._unchanged[piece]
         first = np.zeros(self.frame.size, int)
         return piece.evaluate(self.design, _with_columns(self.frame, {name: setting[name][first] for name in changed}))
+
+    def columns(self, products: Sequence[Product], setting: Mapping[str, Column]) -> "_Columns":
+        """The columns of a sum of products. A product that the setting decides is computed for one row."""
+        parts = []
+        for product in products:
+            if setting and all(piece.inputs(setting) <= setting.keys() for piece in product.pieces):
+                one_row = Frame(Batch(dict(setting), 1))
+                values = crossed([piece.evaluate(self.design, one_row) for piece in product.pieces], 1)
+            else:
+                values = crossed([self.evaluate(piece, setting) for piece in product.pieces], self.frame.size)
+            parts.append((np.array(product.slots, int), values))
+        return _Columns(parts, self.design.width + 2, self.frame.size)
+
+    def prediction(self, products: Sequence[Product], setting: Mapping[str, Column]) -> "_Columns":
+        """`columns` of the whole model. The unchanged ones are kept while the same predictors are set."""
+        names = tuple(setting)
+        if names not in self._stacked:
+            self._stacked.clear()
+            changed = [product for product in products if any(map(product.reads, names))]
+            others = [product for product in products if product not in changed]
+            self._stacked[names] = self.columns(others, {}).stacked(), changed
+        unchanged, changed = self._stacked[names]
+        return replace(unchanged, parts=[*unchanged.parts, *self.columns(changed, setting).parts])
 
     def levels(self, name: str, label: str) -> Labels:
         """Each row's level of the category that has this label in the design, or else its value in a column."""
@@ -168,6 +192,38 @@ class Cases:
             others += [] if self.mass is None else [self.mass[None]]
             sums.append(np.ravel(last @ crossed(others, self.frame.size).T if others else last.sum(axis=1)))
         return np.array(sums)
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """The model's columns in some rows, as a sum of parts, so that the columns that are 0 or constant cost nothing."""
+
+    parts: list[tuple[Array, Array]]  # slots, and their values in each row or else the one value of all rows
+    width: int
+    size: int
+
+    def stacked(self) -> "_Columns":
+        slots, values = zip(*self.parts)
+        return replace(self, parts=[(np.concatenate(slots), np.concatenate(values))])
+
+    def times(self, coef: Array) -> Array:
+        return sum((np.dot(coef[slots], values) for slots, values in self.parts), np.zeros(self.size))
+
+    def sums(self, weights: Array, rows: RowIndex) -> Array:
+        """Each column's weighted sum over some rows."""
+        sums = np.zeros(self.width)
+        weights = weights[rows]
+        for slots, values in self.parts:
+            is_constant = values.shape[1] == 1
+            np.add.at(sums, slots, values[:, 0] * weights.sum() if is_constant else np.dot(values[:, rows], weights))
+        return sums
+
+    def dense(self) -> Array:
+        columns = np.zeros((self.width, self.size))
+        for slots, values in self.parts:
+            for slot, column in zip(slots, values):
+                columns[slot] += column
+        return columns
 
 
 def _settings(grid: Grid) -> list[dict[str, Column]]:
@@ -383,10 +439,10 @@ class _RowByRow:
     def _values(self, cases: Cases, margin: Margin, setting: Mapping[str, Column]) -> Array:
         """Each row's response or slope."""
         assert cases.block
-        own: Array = self.coef @ self._columns(cases, setting, margin.products)
+        own = cases.columns(margin.products, setting).times(self.coef)
         if self.link.is_linear:
             return own
-        eta = self._linear_predictor(cases.block, self._columns(cases, setting, self.prediction))
+        eta = self._linear_predictor(cases.block, cases.prediction(self.prediction, setting))
         return self.link.slope(eta) * own if margin.is_slope else self.link.mean(eta)
 
     def _group_columns(self, cases: Cases) -> list[Labels]:
@@ -418,23 +474,23 @@ class _RowByRow:
         """For each group its mass, and the tangent to its summed response or slope."""
         assert cases.block
         mass = _mass(cases, margin, setting)
-        own = self._columns(cases, setting, margin.products) if margin.is_slope or self.link.is_linear else None
+        own = cases.columns(margin.products, setting) if margin.is_slope or self.link.is_linear else None
         if own is not None and self.link.is_linear:
-            return [np.r_[mass[rows].sum(), own[:, rows] @ mass[rows]] for rows in groups]
-        columns = self._columns(cases, setting, self.prediction)
+            return [np.r_[mass[rows].sum(), own.sums(mass, rows)] for rows in groups]
+        columns = cases.prediction(self.prediction, setting)
         eta = self._linear_predictor(cases.block, columns)
         slopes = self.link.slope(eta) * mass
         if own is None:
             values = self.link.mean(eta) * mass
             by_eta = slopes
         else:
-            eta_slopes = self.coef @ own
+            eta_slopes = own.times(self.coef)
             values = slopes * eta_slopes
             by_eta = self.link.curvature(eta) * mass * eta_slopes
         state = self.solution.state
         tangents = []
         for rows in groups:
-            gradient = (columns[:, rows] @ by_eta[rows] + (0.0 if own is None else own[:, rows] @ slopes[rows]))[:-1]
+            gradient = (columns.sums(by_eta, rows) + (0.0 if own is None else own.sums(slopes, rows)))[:-1]
             tangent = np.r_[mass[rows].sum(), gradient, values[rows].sum() - gradient @ self.coef[:-1]]
             if state.absorbed_parameters:
                 within = np.zeros(len(eta))
@@ -443,23 +499,16 @@ class _RowByRow:
             tangents.append(tangent)
         return tangents
 
-    def _linear_predictor(self, block: Block, columns: Array) -> Array:
+    def _linear_predictor(self, block: Block, columns: _Columns) -> Array:
         """With each row's absorbed effects. A separated row stays so, unless the setting moves it back."""
         state = self.solution.state
-        eta: Array = self.coef @ columns
+        eta = columns.times(self.coef)
         if state.absorbed_parameters:
             return state.plus_effects(block, eta)
         if not len(state.infinite_slots):
             return eta
-        limits = state.in_the_limit(Block([columns[1:].T], block.size), eta)
+        limits = state.in_the_limit(Block([columns.dense()[1:].T], block.size), eta)
         return np.where(limits == state.in_the_limit(block, eta), limits, eta)
-
-    def _columns(self, cases: Cases, setting: Mapping[str, Column], products: Sequence[Product]) -> Array:
-        columns = np.zeros((len(self.coef), cases.frame.size))
-        for product in products:
-            factors = [cases.evaluate(piece, setting) for piece in product.pieces]
-            columns[product.slots.start : product.slots.stop] += crossed(factors, cases.frame.size)
-        return columns
 
 
 def _mass(cases: Cases, margin: Margin, setting: Mapping[str, Column]) -> Array:
