@@ -20,4 +20,9 @@ def _one_form():
 @pytest.fixture
 def batch_rows(monkeypatch):
     """Call it with a size to make every pass work on batches that small."""
-    return lambda size: monkeypatch.setattr(Reader, "batch_rows", size)
+
+    def set_size(size):
+        monkeypatch.setattr(Reader, "batch_rows", size)
+        monkeypatch.setattr(Reader, "long_batch_rows", size)
+
+    return set_size

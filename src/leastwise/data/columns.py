@@ -186,6 +186,8 @@ class Labels:
     def of_codes(codes: Array, names: Iterable[str | None], declared: bool = False) -> "Labels":
         """Labels from codes into some names. Equal names become one, and None becomes missing."""
         distinct = Labels.encode(names)
+        if len(distinct.names) == len(distinct.codes):
+            return Labels(codes.astype(np.int32), distinct.names, declared)
         return Labels(np.append(distinct.codes, np.int32(-1)).take(codes), distinct.names, declared)
 
     @staticmethod

@@ -96,8 +96,6 @@ def gather_absorbed(dataset: Dataset, keep_singletons: bool) -> AbsorbedSample:
         dataset = relearnt(without_singletons(found.dataset, table.levels))
         found = _held_again(found, dataset, table) if found.summary.blocks else _survey(dataset, count_cells=False)
         notes = (_on_singletons(n_singletons),)
-    if found.dataset.source.in_memory and not found.tally.missing:
-        found = replace(found, dataset=replace(found.dataset, complete=True))
     assert found.summary
     moments = found.summary.moments
     held = in_parallel(LevelCoder(table.levels).attach, found.summary.blocks)

@@ -26,6 +26,7 @@ from .strata import Draws, LoneStratum, Strata
 
 T = TypeVar("T")
 
+_ENOUGH_BATCHES = 128  # for 64 cores, and so that the batches in hand are a small part of the data
 MOST_HELD_CELLS = 1 << 24  # of blocks that are kept in memory between passes
 
 
@@ -38,7 +39,7 @@ class Dataset:
     expected: Profile | None = None  # if given, a pass fails unless the rows still have this profile
     steps: tuple[Callable[[Block], Block], ...] = ()  # applied to every block, in order
     keeps_levels: bool = False  # whether the design's levels stand even where these rows lack some, as in a group
-    complete: bool = False  # whether the rows are in memory and were found to have no gap, which spares a search
+    complete: bool = False  # whether these are plain columns in memory that have no gap, which spares a search
     batch_scale: int = 1  # how many times the usual rows a block of `reduce` has
     held: tuple[Block, ...] = ()  # if the blocks are at hand already, `reduce` and `blocks` read these
 
@@ -147,7 +148,7 @@ class Dataset:
             return summarise(frame, _transformed(block, steps)), frame.tally, sums
 
         try:
-            found = self.reduce_batches(summarise_batch, self.batch_scale)
+            found = self.reduce_batches(summarise_batch)
         except DataError as error:
             if expected is None or isinstance(error, MissingKey | LoneStratum):
                 raise
@@ -159,9 +160,18 @@ class Dataset:
             raise data_changed(f"it has 0 usable rows, not {expected.n:,}") if expected else no_rows(tally)
         return summary, tally
 
-    def reduce_batches(self, summarise: Callable[[Batch], T], scale: int = 1) -> T | None:
-        """A pass over the named columns, in batches of `scale` times the usual size. None if there are no rows."""
-        return self.source.reduce(self.reader.needs, scale * self.reader.batch_rows, summarise, merge)
+    def reduce_batches(self, summarise: Callable[[Batch], T], most_rows: int | None = None) -> T | None:
+        """A pass over the named columns. None if there are no rows."""
+        return self.source.reduce(self.reader.needs, most_rows or self.batch_rows(self.batch_scale), summarise, merge)
+
+    def batch_rows(self, scale: int) -> int:
+        """The rows of a batch: `scale` times the usual number, or more for large data in memory."""
+        return max(scale * self.reader.batch_rows, min(self.rows_for_a_thread, self.reader.long_batch_rows))
+
+    @property
+    def rows_for_a_thread(self) -> int:
+        """How long a batch in memory can be, and leave others for many cores. It is the same however many there are."""
+        return -(-(self.source.size or 0) // _ENOUGH_BATCHES) if self.source.in_memory else 0
 
     def collect(self, values: Callable[[Block], Array]) -> RowValues:
         """Values for each row that is used. Their last axis runs over a block's rows."""

@@ -103,6 +103,11 @@ class Reader:
         width = self.design.width + 2
         return max(BATCH_CELLS // width, min(4 * width, 8192))
 
+    @property
+    def long_batch_rows(self) -> int:
+        """Enough to outweigh the Python of each batch, at which threads take turns, in some tens of megabytes."""
+        return min(16 * self.batch_rows, max(16 * BATCH_CELLS // (self.design.width + 2), self.batch_rows))
+
     def __call__(self, batch: Batch) -> Block | None:
         frame = self.frame(batch)
         return self.block(frame) if frame.size else None

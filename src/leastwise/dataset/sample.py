@@ -33,6 +33,7 @@ from .reader import Reader
 MAX_COLUMNS = 5_000  # of a model that is fitted from its moments
 MAX_CELLS = 200_000_000  # of a design that is built in memory
 _EXACT_WORK = 2e7  # rows times columns squared: up to here, moments are in double-double from the start
+_VERY_WIDE = 1_024  # columns
 _MANY_LEVELS = 500  # with more in the first rows, later rows are likely to bring others
 
 
@@ -94,6 +95,7 @@ def survey(dataset: Dataset, choose: Callable[[Design], Summariser[S] | None], e
     if changed or doubtful:
         summariser = choose(design)
         found = _read(dataset, summariser) if summariser else replace(found, summary=None)
+    dataset = replace(dataset, complete=dataset.source.in_memory and dataset.reader.plain and not found.tally.missing)
     return Survey(dataset=dataset, n=found.n, tally=found.tally, notes=notes, summary=found.summary)
 
 
@@ -192,9 +194,13 @@ def _read(dataset: Dataset, summariser: Summariser[S] | None) -> _Found[S]:
         scale = max(scale, 9 if dataset.source.files else 3)
         if summariser and summariser.exact:
             reader = replace(reader, exact=True)
-    work = _BatchSurvey(reader, summariser, most_rows=scale * reader.batch_rows, all_rows=dataset.source.size)
-    in_place = reader.plain and dataset.source.size and not (summariser and summariser.is_kept)
-    return dataset.reduce_batches(work, 16 * scale if in_place else scale) or _Found()
+    work = _BatchSurvey(reader, summariser, most_rows=dataset.batch_rows(scale), all_rows=dataset.source.size)
+    rows = work.most_rows
+    if reader.plain and dataset.source.size and not (summariser and summariser.is_kept):
+        # Views take no room. Each batch's table does, so the widest are few, or one that BLAS shares out.
+        scale *= 16 if reader.design.width > _VERY_WIDE else 4
+        rows = max(scale * reader.batch_rows, reader.long_batch_rows, dataset.rows_for_a_thread)
+    return dataset.reduce_batches(work, rows) or _Found()
 
 
 def _all_doubles(batch: Batch, reader: Reader) -> bool:

@@ -67,8 +67,6 @@ class Setting:
         levels = sample.table.levels if isinstance(sample, AbsorbedSample) else ()
         regressors = Regressors(intercept=sample.design.intercept, exact=exact, levels=levels)
         dataset = sample.dataset.with_precision(exact and not sample.design.plain)
-        if dataset.source.in_memory and not sample.n_dropped:
-            dataset = replace(dataset, complete=True)
         rows = HeldBlocks([sample.block]) if sample.block else for_passes(dataset, sample.profile.n, regressors)
         responses = Responses.of(rows, dataset, distribution)
         newton = method(
@@ -116,7 +114,7 @@ def _all_separated(sample: Sample) -> DataError:
 def for_passes(dataset: Dataset, n: int, regressors: Regressors) -> Rows:
     """The rows, held in memory if they are few or are there already, with the codes of any absorbed levels."""
     rows = replace(dataset, batch_scale=min(max(_BLOCK_ROWS // dataset.reader.batch_rows, 1), _MOST_BATCHES))
-    lies_ready = dataset.source.in_memory and dataset.reader.plain and dataset.complete
+    lies_ready = dataset.complete
     if regressors.levels:
         rows = rows.counted().map(LevelCoder(regressors.levels).attach)
     return held_if_few(rows, 0 if lies_ready else n)  # such blocks are views of the data, and take no room
