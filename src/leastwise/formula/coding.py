@@ -234,13 +234,14 @@ class TermColumns:
             averaged |= self.codes[label] == len(self.shares[label])
         shift, present = term.shift(self.codes)
         rows = (present & ~averaged).nonzero()[0]
-        cells = shift[rows]
+        cells = shift[rows] * np.int64(block.size) + rows
         products = self.products(term)
         precision = max(1 if product is None else product.ndim for _, product in products)
         columns = np.zeros((precision, term.width, block.size))
         for index, product in products:
-            entries = np.ones((1, 1)) if product is None else np.atleast_2d(product)[:, rows]
-            columns[: len(entries), cells + index, rows] = entries
+            entries = [1.0] if product is None else np.atleast_2d(product).take(rows, axis=1)
+            for part, values in zip(columns, entries):
+                part[index:].reshape(-1)[cells] = values
         if averaged.any():
             columns[0][:, averaged] = self._averaged_columns(term, averaged)
         block.panels.append(columns[0].T)

@@ -102,7 +102,7 @@ class Block:
 
     def total(self, values: Array) -> float:
         """Add up a value for each row, counting a row as often as its frequency."""
-        return float(values.sum() if self.counts is None else values @ self.counts)
+        return float(values.sum() if self.counts is None else np.dot(values, self.counts))
 
     @lazy
     def dense_panels(self) -> list[Array]:

@@ -1,4 +1,8 @@
-"""Threads: an ordered map with bounded memory, under which BLAS runs on one thread."""
+"""Threads: an ordered map with bounded memory, under which BLAS runs on one thread.
+
+`@` and `np.vecdot` keep the GIL whenever their result is small, however long its sums are. So a task that sums over
+rows uses `np.dot` or `row_dots`, which let other threads run.
+"""
 
 import os
 import sys
@@ -12,14 +16,19 @@ from functools import cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from ..core.errors import OptionError
 from .kernels.jit import python_allowance
+from .types import Array
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
 A = TypeVar("A")
 T = TypeVar("T")
+
+_LONG_ROW = 10_000  # whose product outweighs a call from Python
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands each batch's memory
 # back to the system, and faulting it in again takes a fifth of a pass over a file. No page of this one is touched.
@@ -39,6 +48,15 @@ def thread_count() -> int:
             raise OptionError(f"LEASTWISE_THREADS must be a whole number of at least 1, not {chosen!r}.")
         return int(chosen)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def row_dots(first: Array, second: Array) -> Array:
+    """`np.vecdot`, without holding the GIL over long rows."""
+    if first.shape[-1] < _LONG_ROW:
+        return np.asarray(np.vecdot(first, second))
+    first, second = np.broadcast_arrays(first, second)
+    shape = first.shape[:-1]
+    return np.reshape([np.dot(first[index], second[index]) for index in np.ndindex(shape)], shape)
 
 
 @cache
@@ -136,7 +154,7 @@ def ordered_map(function: Callable[[A], T], items: Iterable[A], most_threads: in
     try:
         for item in chain(first, items):
             pending.append(pool.submit(function, item))
-            if len(pending) > threads + 1:
+            if len(pending) > threads + max(threads // 2, 1):  # room to go on past a slow item
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

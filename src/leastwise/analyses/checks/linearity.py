@@ -18,6 +18,7 @@ from ...inference.tails import chi_square_upper, f_upper
 from ...model.finding import LEVELS, Finding, Remedy, all_clear, concluded, weigh
 from ...numerics.block import Block, Rows
 from ...numerics.kernels.tiles import Powers, is_tall
+from ...numerics.parallel import row_dots
 from ...numerics.rank import column_span, regress
 from ...numerics.types import Array
 from .constant_variance import Spread
@@ -67,11 +68,11 @@ class Candidates(Additive):
     def of(seen: Residuals, variables: Array) -> "Candidates":
         """`variables` has the shape (sets, variables in a set, rows)."""
         weighted = variables if seen.block.mass is None else variables * seen.block.mass
-        with_model = weighted.reshape(-1, seen.block.size) @ seen.whitened.T
+        with_model = np.dot(weighted.reshape(-1, seen.block.size), seen.whitened.T)
         return Candidates(
             with_model=with_model.reshape(*variables.shape[:2], -1),
-            with_residuals=np.vecdot(weighted, seen.raw),
-            with_themselves=np.vecdot(weighted[:, :, None], variables[:, None]),
+            with_residuals=row_dots(weighted, seen.raw),
+            with_themselves=row_dots(weighted[:, :, None], variables[:, None]),
         )
 
     def test(self, goodness: Goodness, which: int, first: int | None = None) -> AddedTest:

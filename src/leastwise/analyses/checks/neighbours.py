@@ -13,6 +13,7 @@ from ...inference.residuals import Residuals
 from ...inference.series import PanelSeries
 from ...numerics.block import Block, Rows, scramble
 from ...numerics.kernels.gram import gram_of_columns
+from ...numerics.parallel import row_dots
 from ...numerics.spool import in_order
 from ...numerics.summaries import RowValues, Windows
 from ...numerics.types import Array
@@ -34,22 +35,23 @@ class Differences(Additive):
     @staticmethod
     def of(rank: int, columns: Array) -> "Differences":
         """Sum over every run of three rows."""
-        steps = np.diff(columns[: rank + 1])
-        earlier = steps[:rank, :-1]
-        later = steps[:rank, 1:]
+        steps = np.diff(columns[: rank + 1, :-1])
+        earlier = steps[:rank]
+        last = columns[:rank, -1] - columns[:rank, -2]  # the one step that is not an earlier one
         if rank > WIDE:
             qaq = earlier @ (earlier.T @ _probes(rank))
-            trace = float(np.vecdot(earlier, earlier).sum())
+            trace = float(np.vdot(earlier, earlier))
         else:
             qaq = gram_of_columns(earlier)
             trace = float(qaq.trace())
         # ‖later − earlier‖², without the time that forming it takes. The two share all but their end rows.
-        later_squares = trace - earlier[:, 0] @ earlier[:, 0] + later[:, -1] @ later[:, -1]
+        later_squares = trace - earlier[:, 0] @ earlier[:, 0] + last @ last
+        with_later = row_dots(earlier[:, :-1], earlier[:, 1:]).sum() + earlier[:, -1] @ last
         return Differences(
-            residual_squares=float(steps[rank, :-1] @ steps[rank, :-1]),
+            residual_squares=float(np.dot(steps[rank], steps[rank])),
             qaq=qaq,
             qaq_trace=trace,
-            qaaq_trace=float(trace + later_squares - 2 * np.vecdot(earlier, later).sum()),
+            qaaq_trace=float(trace + later_squares - 2 * with_later),
         )
 
 

@@ -215,7 +215,7 @@ def _sign_flip_p(totals: Array, cell_scores: Array, group_of_cell: Array) -> flo
     """Whether scores add up within groups more than they would with random signs, whatever their variances."""
     squares = np.bincount(group_of_cell, cell_scores**2)
     used = squares > 1e-16 * squares.max()
-    fourths = np.bincount(group_of_cell, cell_scores**4)[used]
+    fourths = np.bincount(group_of_cell, (cell_scores**2) ** 2)[used]
     variance = 2 * (1 - fourths / squares[used] ** 2).sum()
     if not variance > 1e-6:
         return 1.0

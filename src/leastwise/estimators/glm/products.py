@@ -32,7 +32,8 @@ def plain_sums(block: Block, values: Array) -> Array:
     sums = np.empty(block.width)
     sums[0] = values.sum()
     if _is_matrix(block):
-        sums[1:] = values @ block.panels[0]
+        matrix = block.panels[0]
+        sums[1:] = np.dot(values, matrix) if isinstance(matrix, np.ndarray) and matrix.flags.forc else values @ matrix
     elif _is_small(block):
         sums[1:] = as_columns(block)[:-1] @ values
     else:

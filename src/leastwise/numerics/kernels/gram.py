@@ -129,7 +129,7 @@ def gram_of_columns(columns: Array, factors: Array | None = None) -> Array:
     if is_tall(count, size):
         return shifted_gram(Block([columns.T], size), np.zeros(count), NO_ROOTS if factors is None else factors)[1:, 1:]
     scaled = columns if factors is None else columns * factors
-    return np.asarray(scaled @ scaled.T)
+    return np.asarray(np.dot(scaled, scaled.T) if scaled.flags.forc else scaled @ scaled.T)  # np.dot would copy it
 
 
 def can_pick(block: Block) -> bool:

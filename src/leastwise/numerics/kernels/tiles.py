@@ -9,6 +9,7 @@ import numpy as np
 
 from ..block import Block
 from ..double import for_kernel
+from ..parallel import row_dots
 from ..types import Array
 from .buffers import (
     ADDRESS,
@@ -157,8 +158,8 @@ def shifted_sums(block: Block, shift: Array) -> Array:
     if not is_tall(block.width, block.size):
         mass = block.masses
         columns = shifted(block, shift)[1:]
-        squares = np.vecdot(columns, columns if block.mass is None else columns * mass)
-        return np.array([columns @ mass, squares, columns @ (mass * columns[-1])])
+        squares = row_dots(columns, columns if block.mass is None else columns * mass)
+        return np.array([row_dots(columns, mass), squares, row_dots(columns, mass * columns[-1])])
     mass = NO_ROOTS if block.mass is None else for_kernel(block.mass)
     buffer = new_buffer(1 + block.width, RUN_ROWS)
     sums = np.zeros((block.width, 4))

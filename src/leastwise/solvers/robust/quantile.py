@@ -16,6 +16,7 @@ from ...core.lazy import lazy
 from ...numerics.affine import evaluate, predicted, residuals
 from ...numerics.block import Block, Rows, join
 from ...numerics.double import plus
+from ...numerics.parallel import in_parallel
 from ...numerics.types import Array
 from .coordinates import Coordinates, Picked, all_rows, subsample, uniform
 from .losses import quantile_loss
@@ -151,7 +152,7 @@ class Programme:
     def _edge_slopes(self, q: float, basis: Array, inverse: Array, sides: Array) -> tuple[Array, Array]:
         """The slopes of the loss as the plane is raised, then lowered, at each basis row; and their errors."""
         scores = self.masses * np.array([0.0, q, q - 1])[sides]
-        pull = (self.whitened @ scores + np.array([q, q - 1]) @ self.outside[:, :-1]) @ inverse
+        pull = (np.dot(self.whitened, scores) + np.array([q, q - 1]) @ self.outside[:, :-1]) @ inverse
         own = self.masses[basis]
         slopes = np.array([(1 - q) * own - pull, q * own + pull])
         total = np.abs(scores).sum() + np.array([q, 1 - q]) @ self.outside[:, -1]
@@ -257,7 +258,7 @@ def minimise_quantiles(rows: Rows, coordinates: Coordinates, quantiles: Sequence
 
 def _within_band(rows: Rows, pilot: Programme, quantiles: Sequence[float], low: float, high: float) -> Minima:
     coordinates = pilot.coordinates
-    edges = [pilot.solve(q, coordinates.factor.coef) for q in (low, high) if 0 < q < 1]
+    edges = in_parallel(lambda q: pilot.solve(q, coordinates.factor.coef), [q for q in (low, high) if 0 < q < 1])
     if not edges:
         raise Unbounded
     band = Band(edges, open_above=high >= 1, open_below=low <= 0)
@@ -267,9 +268,9 @@ def _within_band(rows: Rows, pilot: Programme, quantiles: Sequence[float], low: 
     rate = plus(edges[-1].coef, -edges[0].coef) / (high - low)  # of the coefficients, as the quantile rises
     if programme.has_many_ties(first.coef):  # they hold the plane where it is over a range of quantiles
         rate = coordinates.origin
-    others = [
-        programme.solve(q, plus(first.coef, (q - quantiles[0]) * rate), close=len(edges) == 2) for q in quantiles[1:]
-    ]
+    others = in_parallel(
+        lambda q: programme.solve(q, plus(first.coef, (q - quantiles[0]) * rate), close=len(edges) == 2), quantiles[1:]
+    )
     vertices = _with_highest(programme, quantiles[0], [first, *others])
     while True:
         crossed, sums, loss, clearly_crossed = _crossings(rows, programme, band, vertices, quantiles[0])
@@ -313,7 +314,7 @@ def _side_sums(block: Block, sides: Array, coordinates: Coordinates) -> Array:
     masses = np.array([sides > 0, sides < 0], float)
     if block.mass is not None:
         masses *= block.mass
-    return np.c_[masses @ coordinates.whitener(block).T, masses.sum(axis=1)]
+    return np.c_[np.dot(masses, coordinates.whitener(block).T), masses.sum(axis=1)]
 
 
 def _split(block: Block, sides: Array, coordinates: Coordinates) -> tuple[Picked, Array]:
@@ -339,7 +340,7 @@ def _crossings(
         crossed = block.take(wrong)
         sums = _side_sums(crossed, assumed[wrong], coordinates) if wrong.size else np.zeros((2, coordinates.rank + 1))
         clearly = int(np.count_nonzero(assumed[wrong] * residuals[:, wrong] < -tolerances))
-        return Picked.of(crossed, most), sums, float(quantile_loss(residuals[0], q) @ block.masses), clearly
+        return Picked.of(crossed, most), sums, float(np.dot(quantile_loss(residuals[0], q), block.masses)), clearly
 
     return rows.reduce(summarise)
 
@@ -406,13 +407,13 @@ class _Iterate:
         lower_ratio = self.negative / self.above
         upper_ratio = self.positive / self.below
         weights = 1 / (lower_ratio + upper_ratio)
-        inverse = np.linalg.inv((self.whitened * weights) @ self.whitened.T + self.gram_aside)
-        shortfall = self.target - self.whitened @ self.above
+        inverse = np.linalg.inv(np.dot(self.whitened * weights, self.whitened.T) + self.gram_aside)
+        shortfall = self.target - np.dot(self.whitened, self.above)
         lower_aim = -self.negative  # the change that complementarity asks of each part, if `above` stays
         upper_aim = -self.positive
         for predicting in (True, False):
             pull = lower_aim - upper_aim
-            d_coef = inverse @ (self.whitened @ (weights * pull) - shortfall)
+            d_coef = inverse @ (np.dot(self.whitened, weights * pull) - shortfall)
             d_above = weights * (pull - d_coef @ self.whitened)
             d_negative = lower_aim - lower_ratio * d_above
             d_positive = upper_aim + upper_ratio * d_above
