@@ -120,3 +120,8 @@ def test_no_test_joins_fits_whose_grouping_was_reassigned(terms, options):
 def test_the_methods_are_named_where_there_are_instruments_and_the_command_s_is_for_those():
     table = command("compare", CARS, "mpg ~ wt", "mpg ~ 1 | wt ~ disp + drat", "--method", "liml").stdout
     assert ["Method", "Least", "squares", "LIML"] in [line.split() for line in table.splitlines()]
+
+
+def test_a_table_without_estimates_has_no_legend_and_one_rule():
+    text = str(lw.compare([lw.fit(formula, eight()) for formula in ("y ~ x", "y ~ z")], keep=[]))
+    assert "brackets" not in text and text.count("\n--") == 1

@@ -142,3 +142,30 @@ def test_the_command_inverts_a_saved_model(tmp_path):
         [printed[key] for key in ("estimate", "ci_low", "ci_high")],
         numbers(fit.inverse([20, 21], at={"hp": 110, "am": 1})),
     )
+
+
+def assay():
+    """A cubic in log(x) that rises through the data, and turns just below them."""
+    u = np.repeat(np.arange(-3.0, 4), 2)
+    return {"x": np.exp(u), "y": (u + 3.2) ** 2 / 20 - u**3 / 1000 + np.tile([-0.02, 0.02], 7)}
+
+
+def test_a_saved_curve_leaves_out_a_stretch_that_ends_at_the_edge_of_its_domain(tmp_path):
+    fit = lw.fit("y ~ poly(log(x), 4)", assay())
+    fit.save(tmp_path / "fit.json")
+    assert fit.inverse(1).region[0][0] == 0
+    close(numbers(lw.load(tmp_path / "fit.json").inverse(1)), numbers(fit.inverse(1)))
+
+
+def test_beyond_the_data_the_curve_is_followed_without_a_turn():
+    data = assay()
+    roots = np.roots(np.polyfit(np.log(data["x"]), data["y"] - 2.5, 2))
+    found = lw.fit("y ~ poly(log(x), 2)", data).inverse(2.5)
+    close(found.estimate, np.exp(roots.max()))
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "hc1"}, {"weights": "1 / sqrt(x)"}])
+def test_readings_of_different_samples_are_not_taken_for_replicates_in_silence(options):
+    fit = lw.fit("y ~ poly(log(x), 3)", assay(), **options)
+    assert "unlike_readings" in codes(fit.inverse([0.3, 1.5]))
+    assert "unlike_readings" not in codes(fit.inverse([0.87, 0.93]))

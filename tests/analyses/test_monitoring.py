@@ -201,3 +201,8 @@ def test_the_command_exits_with_4_on_a_failure(tmp_path):
     done = run(NEW.assign(y=NEW.y + 1), "--json", "--output", tmp_path / "today.html")
     assert "Predictions are too low" in (tmp_path / "today.html").read_text()
     assert done.returncode == 4 and json.loads(done.stdout)["bias"]["verdict"] == "fail"
+
+
+def test_a_column_without_units_drifts_in_standard_deviations():
+    found = lw.fit("y ~ poly(x, 1)", OLD).monitor(OLD.assign(x=OLD.x + 2 * OLD.x.std(ddof=0)))
+    assert found.drift.summary == "These have moved: the mean of poly(x, 1)[1] by 2 SDs."

@@ -140,3 +140,10 @@ def test_the_indicator_methods_scores_from_a_loaded_model(tmp_path):
     assert wrong.get_offsets()[:, 0].max() < 0 < right.get_offsets()[:, 0].min()
     with pytest.raises(lw.DataError, match="data="):
         model.plot("scores")
+
+
+def test_a_runner_has_one_colour_in_both_plots():
+    race = lw.race("y ~ x", eight(), solvers=["direct", "gd", "newton"])
+    legends = [race.plot(kind).axes[-1].get_legend() for kind in ("convergence", "contours")]
+    first, second = ({t.get_text(): line.get_color() for t, line in zip(o.texts, o.legend_handles)} for o in legends)
+    assert (first["gd"], first["newton"]) == (second["gd"], second["newton"])

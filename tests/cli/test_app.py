@@ -10,7 +10,7 @@ import sys
 from itertools import pairwise
 
 import pytest
-from support import ROOT, close, command, x, y
+from support import ROOT, close, command, dataset, x, y
 
 import leastwise as lw
 from leastwise.cli import output
@@ -162,3 +162,8 @@ def test_the_progress_bar_comes_and_goes(monkeypatch, capsys):
 def test_a_constant_that_would_overflow_is_refused():
     done = command("fit", "examples/mtcars.csv", "mpg ~ wt", "--loss", "huber:1e308")
     assert done.returncode == 2 and "Huber's k" in done.stderr
+
+
+def test_a_second_value_does_not_replace_the_first():
+    done = command("fit", dataset("mtcars"), "mpg ~ wt", "--subset", "am == 1", "--subset=cyl > 4")
+    assert done.returncode == 2 and "--subset can be given only once" in done.stderr

@@ -47,3 +47,9 @@ def test_a_table_does_not_replace_the_data(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("x,y\n1,2\n2,3\n3,5\n")
     assert "would overwrite an input" in command("slopes", path, "y ~ x", "--output", path).stderr
+
+
+def test_a_file_of_numbers_has_the_pairs_that_were_asked_for(tmp_path):
+    command("means", dataset("mtcars"), "mpg ~ C(cyl)", "cyl", "--pairs", "--output", tmp_path / "pairs.csv")
+    lines = (tmp_path / "pairs.csv").read_text().splitlines()
+    assert [line.partition(",")[0] for line in lines] == ["contrast", '"4 - 6"', '"4 - 8"', '"6 - 8"']

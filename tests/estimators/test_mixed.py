@@ -494,3 +494,8 @@ def test_kenward_roger_with_weights_is_that_of_the_rows_times_their_roots():
     """pbkrtest's values for those rows. Given the weights themselves, it has others."""
     fit = lw.fit("y ~ x + (1 + x | school)", PUPILS, weights="w", errors="kenward-roger")
     close(row(fit, "x"), [0.643360312, 0.179421387, 8.541820769], 1e-6)
+
+
+def test_degrees_of_freedom_that_differ_by_rounding_are_printed_once():
+    pairs = lw.fit("Reaction ~ C(Days) + (1 | Subject)", dataset("sleepstudy")).means("Days").pairs()
+    assert "t on 153 df" in str(pairs)

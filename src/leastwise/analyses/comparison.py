@@ -136,7 +136,8 @@ class Comparison(Result, Generic[F]):
         groups = ["", *self.column_groups] if any(self.column_groups) else []
         table = Table(["", *self.names], rows, [row for row in self._footer() if any(row[1:])], groups=groups)
         marked = (model for model, own in zip(self._fitted, self.estimates) if not all(row.estimable for row in own))
-        return [table, self._legend(), *dict.fromkeys(map(not_estimable_legend, marked)), *map(_written, self.tests)]
+        legend = [self._legend()] if rows else []
+        return [table, *legend, *dict.fromkeys(map(not_estimable_legend, marked)), *map(_written, self.tests)]
 
     def _legend(self) -> str:
         levels = listed(dict.fromkeys(confidence_level(fit.level) for fit in self._pooled_or_fitted()))

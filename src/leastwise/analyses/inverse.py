@@ -43,7 +43,8 @@ class Inverse(Result):
 
     Attributes:
         predictor: Its name.
-        estimate: Its value: the root within the training range, or else the nearest. NaN if there is no single one.
+        estimate: Its value: the root within the training range, or else the nearest, if possible with no turn of the
+            curve before it. NaN if there is no single one.
         ci_low: The lower end of the interval. It may be infinite.
         ci_high: The upper end.
         roots: All values at which the curve gives the response.
@@ -141,6 +142,7 @@ def invert(
     name, at = _unknown_and_given(model, of, at or {}, kind)
     linear = np.array([_on_link_scale(link, kind, reading) for reading in readings])
     curve = _Curve(model=model, name=name, at=at, kind=kind, level=model.level if level is None else level)
+    of_one = _for_readings(replace(curve, level=0.999), linear.mean(keepdims=True), weights) if readings[1:] else None
     if kind == "prediction":
         curve = _for_readings(curve, linear, weights)
     elif weights is not None:
@@ -148,6 +150,9 @@ def invert(
     centre = curve.centre()
     roots, region = _search(curve, float(linear.mean()), centre)
     estimate, (low, high), notes = _conclusion(curve, roots, region, centre)
+    if of_one and np.ptp(linear) > np.ptp(of_one(np.array([estimate]))):
+        message = "The readings differ far more than replicates should. For different samples, ask for each by itself."
+        notes.append(Note("unlike_readings", message, warn=True))
     if model.design.log_response and link.is_linear:
         notes.append(log_scale_note(model, "The value of y is taken to be"))
     what = "one reading" if len(readings) == 1 else f"the mean of {counted(len(readings), 'reading')}"
@@ -285,10 +290,17 @@ def _conclusion(curve: _Curve, roots: list[float], region: list[Span], centre: f
     def is_within(x: float) -> bool:
         if known:
             return known.low <= x <= known.high
-        return math.isfinite(x) and not curve.with_caveats(np.array([x]))[1].beyond_range[name]
+        if math.isinf(x):
+            return False
+        values, caveats = curve.with_caveats(np.array([x]))
+        return bool(np.isfinite(values[0, 0])) and not caveats.beyond_range[name]
+
+    def remoteness(root: float) -> tuple[bool, float]:
+        rises = np.diff(curve(np.linspace(centre, root, 1000))[0])
+        return bool(rises.min() < 0 < rises.max()), abs(root - centre)
 
     within = list(filter(is_within, roots))
-    chosen = within or sorted(roots, key=lambda root: abs(root - centre))[:1]
+    chosen = within or sorted(roots, key=remoteness)[:1]
     near = [own for own in region if any(map(is_within, own)) or any(own[0] <= x <= own[1] for x in (centre, *chosen))]
     is_unbounded = not np.isfinite(near).all()
     near = region if is_unbounded else near

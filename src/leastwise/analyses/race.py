@@ -132,7 +132,9 @@ class Standings(Result):
         figure, (by_iteration, by_time) = panels(2, width=5.6, height=4.4)
         floor = 1e-24 * (max(gaps[0] for *_, gaps in self._progress.values()) or 1.0)  # where a gap of 0 is drawn
         entries = []
-        for (name, (iteration, seconds, gaps)), colour in zip(self._progress.items(), cycle(COLOURS)):
+        names = sorted(self._models, key=lambda name: not self._models[name].solution.history)  # as on the contours
+        for name, colour in zip(names, cycle(COLOURS)):
+            iteration, seconds, gaps = self._progress[name]
             gap = for_log_axis(np.maximum(gaps, floor))
             for axes, x in ((by_iteration, iteration), (by_time, for_log_axis(seconds))):
                 (line,) = axes.plot(x, gap, color=colour, marker="o", markersize=5, markevery=[-1], linewidth=1.6)

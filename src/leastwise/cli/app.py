@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperCommand
 
 from .. import __version__
 from ..core.errors import OptionError
@@ -47,8 +48,19 @@ def build_app(arguments: Sequence[str]) -> Typer:
     asked_for = next((argument for argument in arguments if argument != "--"), None)
     for name in [asked_for] if asked_for in COMMANDS else COMMANDS:
         command = getattr(import_module(f".{COMMANDS[name]}", __package__), name)
-        app.command(name, help=command.__doc__)(command if name == asked_for else _listed_only)
+        app.command(name, cls=_Command, help=command.__doc__)(command if name == asked_for else _listed_only)
     return app
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for a flag that takes one, where Typer would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                raise OptionError(f"{flag.opts[0]} can be given only once.")
+        return super().parse_args(ctx, args)
 
 
 def _listed_only() -> None:

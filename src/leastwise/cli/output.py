@@ -27,12 +27,16 @@ _DOCUMENTS = (".docx", ".tex", ".md", ".html")
 
 
 def show_result(result: "Result", as_json: bool, output: str | None = None, **parts: "Result | None") -> None:
-    """Print a result, and then any further ones, whose names are their keys in its JSON. `output` gets them too."""
+    """Print a result, and then any further ones, whose names are their keys in its JSON.
+
+    A document at `output` gets them all, and a file of numbers the last.
+    """
     from ..core.result import page_of, plain
 
-    pages = [page_of(each) for each in (result, *parts.values()) if each is not None]
+    results = [each for each in (result, *parts.values()) if each is not None]
+    pages = list(map(page_of, results))
     if output:
-        save_table(result, pages, output)
+        save_table(results[-1], pages, output)
     show_pages(result.to_dict() | plain(parts), pages, as_json)
 
 

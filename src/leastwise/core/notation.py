@@ -36,7 +36,7 @@ def count(value: float | None) -> str:
     """Whole numbers with thousands marks; effective degrees of freedom with a fraction."""
     if not is_defined(value):
         return UNDEFINED
-    return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
+    return f"{value:,.0f}" if abs(value - round(value)) <= 0.005 * min(abs(value), 1) else f"{value:,.2f}"
 
 
 def t_value(t: float | None) -> str:

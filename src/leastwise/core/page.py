@@ -165,7 +165,7 @@ def _text_table(table: Table) -> str:
     above = _text_groups(table, columns)
     lines = [_GAP.join(row) for row in zip(*columns)]
     rule = "-" * _width(lines[0])
-    if table.footer:
+    if table.rows and table.footer:
         lines.insert(footer_start, rule)
     lines.insert(1, rule)
     return "\n".join(line.rstrip() for line in [*above, *lines])

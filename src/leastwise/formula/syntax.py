@@ -369,7 +369,9 @@ class Parser:
             return error_at(self.text, token.at, "This quote is empty or does not close.")
         previous = self._tokens[self._next - 1]
         continues_name = token.kind in ("name", "number", "other") or token.text == "["
-        if self._next and continues_name and previous.kind in ("name", "number"):
+        if re.match(r"%%?\s*[0-9]", self.text[token.at :]):
+            advice = "For the remainder of x over 4, write x - 4 * floor(x / 4)."
+        elif self._next and continues_name and previous.kind in ("name", "number"):
             name = re.split(r"[-+*/:^~(),|]", self.text[previous.at :], maxsplit=1)[0]
             advice = f"Put a name with spaces or symbols in backticks: `{name.strip()}`."
         elif token.text == "=":

@@ -206,3 +206,10 @@ def test_ratios_are_drawn_about_1_on_a_log_axis_without_the_baseline():
     axes = lw.fit("vs ~ mpg + am", CARS, family="binomial").ratios().plot().axes[0]
     assert axes.get_xscale() == "log" and tick_labels(axes.yaxis) == ["mpg", "am"]
     assert list(axes.lines[0].get_xdata()) == [1, 1]
+
+
+def test_the_groups_of_a_mixed_model_are_drawn_with_the_data():
+    data = dataset("sleepstudy")
+    (axes,) = lw.fit("Reaction ~ C(Days) + (1 | Subject)", data).plot().axes
+    drawn = max((own.get_offsets() for own in axes.collections), key=len)
+    close(np.sort(drawn[:, 1]), np.sort(np.genfromtxt(data, delimiter=",", names=True)["Reaction"]))

@@ -57,7 +57,7 @@ class Monitoring(Result):
         return {name: value for name, value in vars(self).items() if isinstance(value, Finding)}
 
     def _title(self) -> str:
-        return f"Monitoring of {counted(self.n, 'new row')}"
+        return f"Monitoring of {counted(self.n, 'new row')} that the model can predict"
 
     def _columns(self) -> Columns:
         return {

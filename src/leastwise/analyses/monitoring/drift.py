@@ -97,7 +97,7 @@ class Inputs:
         gaps = self.unusable + self.filled
         share, p = self._excess(gaps, before, trained_on)
         details = {"share": share, "reasons": dict(gaps)}
-        summary = "Every row has its values."
+        summary = "No row is lost to a missing value."
         if gaps:
             summary = f"No usable value in {_rows_with(gaps, share)} Training dropped {percentage(before)}."
         if model.design.formula.shifts and self.n:
@@ -184,7 +184,10 @@ class Inputs:
             if verdict != "ok":
                 what = "SD" if of_mean == "ok" else "share" if j in levels else "mean"
                 old, new = np.sqrt([old_variance[j], variance[j]]) if of_mean == "ok" else means.values()
-                words[names[j]] = f"the {what} of {names[j]} from {number(old, 4)} to {number(new, 4)}"
+                change = f"from {number(old, 4)} to {number(new, 4)}"
+                if what == "mean" and old**2 < 1e-18 * old_variance[j]:  # a column of poly() or scale() has no units
+                    change = f"by {number(sizes[j], 3)} SDs"
+                words[names[j]] = f"the {what} of {names[j]} {change}"
         drifted = flagged["fail"] + flagged["caution"]
         details = {"drifted": drifted, "columns": {name: columns[name] for name in names}}
         statistic, p = float(np.abs(sizes).max()), float(min(p_mean.min(), p_spread.min()))

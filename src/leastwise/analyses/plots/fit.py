@@ -20,7 +20,7 @@ from ...core.canvas import (
     show_dates,
 )
 from ...core.errors import DataError
-from ...core.interval_plots import draw_bins
+from ...core.interval_plots import draw_bins, effects_figure
 from ...core.notation import confidence_level
 from ...dataset.dataset import Dataset
 from ...dataset.opening import NewData
@@ -31,7 +31,7 @@ from ...numerics.types import Array
 from ..effects.estimates import statistic_name
 from ..prediction import INTERVALS, predict
 from .bins import Binning, bin_means, has_bins
-from .effects import effect_plot, group_subjects
+from .effects import EffectPanels, group_subjects, with_level
 from .residuals import residual_plot
 from .rows import PlotRows, SimpleAxes
 
@@ -53,7 +53,10 @@ def fit_plot(rows: PlotRows, data: NewData | None, ax: Axes | None = None) -> Fi
     """
     model = rows.model
     if subjects := group_subjects(model):
-        return effect_plot(rows, data, subjects, f"Data and {statistic_name(model)}s", ax)
+        (panel,) = EffectPanels(rows, data).of(subjects)
+        if panel.dots and model.design.formula.random:  # whose residuals leave out each level's effects
+            panel = replace(panel, dots=replace(panel.dots, y=rows.response))
+        return effects_figure([panel], with_level(model, f"Data and {statistic_name(model)}s"), ax)
     curves = fitted_curves(rows)
     if not curves and model.distribution and model.distribution.is_binary:
         return residual_plot(rows, "calibration", ax)

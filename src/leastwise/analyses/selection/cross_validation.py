@@ -187,7 +187,8 @@ def _score(
         message = f"Left out {lost} that the other folds cannot predict, as when they lack the row's level."
         notes.append(Note("unscored", message, warn=True))
     if model.design.log_response and not back_transform:
-        notes.append(log_scale_note(model, "Scores are", "use fit.cross_validate(back_transform='median')"))
+        remedy = spelt("fit.cross_validate(back_transform='median')", "leastwise score --back-transform on other rows")
+        notes.append(log_scale_note(model, "Scores are", f"use {remedy}"))
     return score_from(model, found.losses, notes)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.canvas import COLOURS, Axes, Figure, label, legend, panels
+from ...core.canvas import COLOURS, Axes, Figure, label, legend, panels, shortened
 from ...core.errors import Note, OptionError, counted, require_choice
 from ...core.front import options
 from ...core.notation import count, number
@@ -115,7 +115,7 @@ class PenaltyPath(Result):
         entries = []
         for column, colour in zip(ranked, COLOURS):
             (line,) = axes.plot(self.alphas, effects[:, column], color=colour)
-            entries.append((line, self.terms[slopes][column][:24]))
+            entries.append((line, shortened(self.terms[slopes][column], 32)))
         if self._curve:
             self._curve.mark_choices(axes)
         legend(axes, entries, outside=True)
