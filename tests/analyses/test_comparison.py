@@ -125,3 +125,8 @@ def test_the_methods_are_named_where_there_are_instruments_and_the_command_s_is_
 def test_a_table_without_estimates_has_no_legend_and_one_rule():
     text = str(lw.compare([lw.fit(formula, eight()) for formula in ("y ~ x", "y ~ z")], keep=[]))
     assert "brackets" not in text and text.count("\n--") == 1
+
+
+def test_penalised_fits_are_not_said_to_be_unnested():
+    fits = [lw.fit(formula, eight(), penalty=lw.GaussianPrior(1)) for formula in ("y ~ x", "y ~ x + z")]
+    assert codes(lw.compare(fits)) == ["untested"]

@@ -72,3 +72,11 @@ def test_huge_values_are_predicted_or_said_to_overflow():
     close([found.low[0], found.high[0]], [1e200 * fit["x"].ci_low, 1e200 * fit["x"].ci_high])
     assert np.isnan([found.mean[1], found.low[1]]).all() and "overflow" in codes(found)
     assert fit.try_predict({"x": [1, 1e308]}).reasons == [None, "its values are too large to compute with"]
+
+
+def test_a_slope_for_each_level_has_a_training_range():
+    fit = lw.fit("y ~ g + x:g", eight())
+    assert "extrapolation" not in codes(fit.predict_interval(eight()))
+    assert "range of x" in fit.predict_interval({"x": [40, 2], "g": ["b", "a"]}).notes[0].message
+    with pytest.warns(lw.LeastwiseWarning, match="range of x"):
+        fit.predict({"x": 40, "g": "b"})

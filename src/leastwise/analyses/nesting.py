@@ -77,6 +77,8 @@ def neighbour_tests(models: Models, refits: Refits) -> tuple[list[NestedTest], l
                 notes.append(found or Note("not_nested", message))
         elif smaller.estimator.criterion != larger.estimator.criterion:
             continue  # they estimate different things
+        elif not (smaller.joint_tests and larger.joint_tests):
+            notes.append(Note("untested", f"No F test between {listed(pair)}: not both have tests of coefficients."))
         elif (test := _nested_test(smaller, larger)) and _group_alike(smaller, larger):
             by_deviance = _compares_deviances(larger)
             test = ratio_test(smaller, larger) if by_deviance else test

@@ -196,9 +196,10 @@ class TrainingRange:
         suspect = (columns.min(axis=1) < self.low) | (columns.max(axis=1) > self.high)
         outside = self.design.beyond_bounds(frame)
         if suspect.any():
-            for name, (_, (j, *_)) in self.design.polynomial_curves.items():
-                if suspect[j]:
-                    outside[name] = (columns[j] < self.low[j]) | (columns[j] > self.high[j])
+            for name, j in self.design.range_slots.items():
+                if suspect[j].any():
+                    beyond = (columns[j] < self.low[j, None]) | (columns[j] > self.high[j, None])
+                    outside[name] = np.logical_or.reduce(beyond)
         return Caveats(
             extrapolated=int(np.count_nonzero(np.logical_or.reduce(list(outside.values())))),
             beyond_range=Counter({name: int(rows.sum()) for name, rows in outside.items()}),

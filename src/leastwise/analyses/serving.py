@@ -73,7 +73,7 @@ class Server:
     @lazy
     def _limits(self) -> dict[int, tuple[float, float]]:
         """The training range of each slot that can make a row an extrapolation."""
-        watched = (slots[0] for _, slots in self.model.design.polynomial_curves.values())
+        watched = (slot for slots in self.model.design.range_slots.values() for slot in slots)
         return {slot: (self._range.low.item(slot), self._range.high.item(slot)) for slot in watched}
 
     def _quickly(self, record: Record) -> float:

@@ -292,10 +292,15 @@ class Design:
         return curves
 
     @lazy
-    def polynomial_curves(self) -> dict[str, tuple[str, list[int]]]:
-        """The `curves` that have no spline. The first column of each rises or falls with its variable."""
+    def range_slots(self) -> dict[str, list[int]]:
+        """For each numeric column with no spline, slots that rise or fall with it: its first, or one for each level."""
+        found = {name: slots[:1] for name, (_, slots) in self.curves.items()}
+        for term, own in self.slots:
+            numbers = [part for part in term.parts if not part.is_category]
+            if term.has_category and len(numbers) == 1 == len(numbers[0].values):
+                found.setdefault(listed(dict.fromkeys(names_in(self.formula.variables[numbers[0].label]))), list(own))
         splined = {name for label in self.splines for name in names_in(self.state[label].call)}
-        return {name: curve for name, curve in self.curves.items() if name not in splined}
+        return {name: slots for name, slots in found.items() if name not in splined}
 
     @lazy
     def splines(self) -> dict[str, tuple[float, float]]:
