@@ -37,6 +37,7 @@ from .tiles import BLAS_WIDTH, add_diagonal_tile, add_tile, is_tall
 
 _BLAS_RUN_ROWS = 2048
 _ROWS_PER_FOLD = 4096
+_BAND = 64  # columns that stay in the second-level cache while all others are multiplied with them
 _MANY_LEVELS = 32  # from here, a category's products are quicker as sums by level
 _NARROW_WIDTH = 16  # up to here, a run of half the rows stays in the first-level cache together with its source
 
@@ -302,16 +303,18 @@ def _add_tiles(buffer: Array, count: int, upcoming: Array, partial: Array) -> No
     step = (REGISTER + pieces - 1) // pieces
     piece_bytes = step * (count // LANES)
     fetched = 0
-    for i in range(0, columns, 4):
-        for j in range(i, columns, 4):
-            ahead = _piece(upcoming, fetched, pieces, piece_bytes, base)
-            also = _piece(upcoming, fetched + 1, pieces, piece_bytes, base)
-            fetched += 2
-            corner = partial.ctypes.data + i * down + 8 * j
-            if i == j:
-                add_diagonal_tile(base + i * pitch, pitch, count, corner, down, ahead, also, step)
-            else:
-                add_tile(base + i * pitch, base + j * pitch, pitch, count, corner, down, ahead, also, step)
+    for first in range(0, columns, _BAND):
+        stop = min(first + _BAND, columns)
+        for i in range(0, stop, 4):
+            for j in range(max(i, first), stop, 4):
+                ahead = _piece(upcoming, fetched, pieces, piece_bytes, base)
+                also = _piece(upcoming, fetched + 1, pieces, piece_bytes, base)
+                fetched += 2
+                corner = partial.ctypes.data + i * down + 8 * j
+                if i == j:
+                    add_diagonal_tile(base + i * pitch, pitch, count, corner, down, ahead, also, step)
+                else:
+                    add_tile(base + i * pitch, base + j * pitch, pitch, count, corner, down, ahead, also, step)
 
 
 @helper

@@ -30,8 +30,7 @@ from .lanes import LANES, Register, add_totals, fma, load, prefetch, splat, stor
 
 Four = tuple[Register, Register, Register, Register]
 
-# From this width BLAS does the sums: the buffer outgrows the second-level cache, or the tiles the registers.
-BLAS_WIDTH = 512 if LANES == 8 else 160
+BLAS_WIDTH = 512  # from here BLAS does the sums, since the table of them outgrows the caches
 
 
 @helper
