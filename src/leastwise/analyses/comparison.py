@@ -18,7 +18,8 @@ from ..data.columns import fold
 from ..formula.categories import without_category
 from ..formula.design import Design
 from ..formula.hypotheses import find_term, no_such_term
-from ..formula.syntax import Call, label_of
+from ..formula.special_terms import Span
+from ..formula.syntax import Call, children, is_call, label_of
 from ..inference.abilities import Ability
 from ..inference.goodness import NAN
 from ..model.fitted import FittedModel
@@ -282,20 +283,25 @@ def synonyms(models: Models) -> dict[str, str]:
 
 def effects_included(models: Models) -> dict[str, tuple[bool, ...]]:
     """For each factor that some model absorbs, whether each model has its effects, absorbed or as terms."""
-    names: dict[frozenset[str], str] = {}
+    names: dict[Span, str] = {}
     for model in models.values():
         for factor in model.design.formula.absorbed:
-            names.setdefault(frozenset(factor.labels), factor.name)
-    spans = [_crossed_categories(model.design) for model in models.values()]
-    return {name: tuple(any(labels <= span for span in own) for own in spans) for labels, name in names.items()}
+            for span, name in zip(factor.spans, factor.effect_names):
+                names.setdefault(span, name)
+    spans = [list(_spans(model.design)) for model in models.values()]
+    return {name: tuple(any(map(span.lies_in, own)) for own in spans) for span, name in names.items()}
 
 
-def _crossed_categories(design: Design) -> list[set[str]]:
-    """The sets of variables for whose every combination of levels a model has an effect."""
+def _spans(design: Design) -> Iterator[Span]:
+    """The intercepts and slopes that a model has for every level, absorbed or as terms."""
+    for factor in design.formula.absorbed:
+        yield from factor.spans
     variables = design.formula.variables
-    terms = (term for term in design.terms if all(part.is_category for part in term.parts))
-    as_terms = [{label_of(without_category(variables[part.label])) for part in term.parts} for term in terms]
-    return [*as_terms, *(set(factor.labels) for factor in design.formula.absorbed)]
+    for term in (term for term in design.terms if term.has_category):
+        categories = (label_of(without_category(variables[part.label])) for part in term.parts if part.is_category)
+        numbers = [variables[part.label] for part in term.parts if not part.is_category]
+        slope = ":".join(label_of(children(node)[0] if is_call(node, "I") else node) for node in numbers)
+        yield Span(frozenset(categories), slope or None)
 
 
 def estimates_of(

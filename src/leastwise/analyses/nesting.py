@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import DataError, Note, listed
 from ..core.front import spelt
-from ..formula.special_terms import absorbed_key
+from ..formula.special_terms import Span, absorbed_key
 from ..inference.abilities import Ability
 from ..inference.covariance import Wald
 from ..inference.goodness import NAN
@@ -279,18 +279,19 @@ def _differ_by_effects(smaller: FittedModel, larger: FittedModel) -> bool:
 
 @dataclass(frozen=True)
 class _Factor:
-    """An absorbed factor. Its name alone does not identify it: a column may have been recoded between two fits."""
+    """An absorbed factor or slope. Its name alone does not identify it: a column may be recoded between two fits."""
 
-    labels: frozenset[str]
+    span: Span
     n_levels: int
 
     def lies_in(self, other: "_Factor") -> bool:
-        return self == other or (self.labels < other.labels and self.n_levels <= other.n_levels)
+        is_coarser = self.span != other.span and self.span.lies_in(other.span) and self.n_levels <= other.n_levels
+        return self == other or is_coarser
 
 
 def _factors(model: FittedModel) -> set[_Factor]:
     sizes = zip(model.design.formula.absorbed, model.solution.state.absorbed_levels)
-    return {_Factor(frozenset(factor.labels), size) for factor, size in sizes}
+    return {_Factor(span, size) for factor, size in sizes for span in factor.spans}
 
 
 def _within_variance(model: FittedModel) -> float:

@@ -235,7 +235,7 @@ def _require_same_model(first: FittedModel, other: FittedModel, index: int) -> N
             "terms": sorted(model.terms),
             "reference levels": {label: levels[0] for label, levels in design.levels.items()},
             "offsets": sorted(map(str, formula.offsets)),
-            "absorbed effects": sorted(factor.name for factor in formula.absorbed),
+            "absorbed effects": sorted(factor.title for factor in formula.absorbed),
             "instruments": sorted(design.instrument_names),
             "weights": {name: column for name, column in model.options.weighting.items() if column},
             "clusters": list(model.options.clusters),

@@ -55,6 +55,7 @@ class Server:
         if (
             design.matrix_width is not None
             or design.formula.shifts
+            or design.formula.slope_nodes
             or design.untyped
             or needs_projection
             or is_separated

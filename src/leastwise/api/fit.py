@@ -225,6 +225,7 @@ class Fit(Result):
         """For each absorbed factor, its effects by level. The first factor's hold the constant.
 
         Every later factor is 0 at its first level, in each set of levels that it and the first factor connect.
+        Absorbed slopes are under names such as "firm[year]".
         """
         return self._model.solution.state.fixed_effects()
 

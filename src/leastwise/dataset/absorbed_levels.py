@@ -13,6 +13,8 @@ from ..formula.evaluate import Evaluator
 from ..formula.frame import Frame
 from ..numerics.absorption.graph import is_estimable
 from ..numerics.absorption.levels import UNKNOWN, Levels, codes_of
+from ..numerics.absorption.slopes import SlopeEffects
+from ..numerics.block import Block
 from ..numerics.types import Array
 from .dataset import Dataset
 from .reader import Reader
@@ -80,16 +82,20 @@ def without_singletons(dataset: Dataset, levels: tuple[Levels, ...], positions: 
     return dataset.with_reader(_WithoutSingletons(**common, levels=levels, positions=positions))
 
 
-def only_estimable(dataset: Dataset, levels: tuple[Levels, ...], null_vector: Array) -> Dataset:
+def only_estimable(
+    dataset: Dataset, levels: tuple[Levels, ...], null_vector: Array, null_slopes: tuple[SlopeEffects, ...]
+) -> Dataset:
     """The new rows whose effects can be estimated. An unseen level is an error unless the reader skips such rows."""
     common = {field.name: getattr(dataset.reader, field.name) for field in fields(Reader)}
-    return dataset.with_reader(_OnlyEstimable(**common, levels=levels, null_vector=null_vector))
+    return dataset.with_reader(
+        _OnlyEstimable(**common, levels=levels, null_vector=null_vector, null_slopes=null_slopes)
+    )
 
 
 def on_disconnected(count: int) -> Note:
     message = (
-        f"No prediction for {counted(count, 'row')} whose absorbed levels the training rows do not connect: the sum "
-        "of their effects is not estimable."
+        f"No prediction for {counted(count, 'row')} whose absorbed levels the training rows do not connect, or give "
+        "no slope: the sum of their effects is not estimable."
     )
     return Note("not_estimable", message, warn=True)
 
@@ -122,6 +128,7 @@ class _WithoutSingletons(_LevelReader):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _OnlyEstimable(_LevelReader):
     null_vector: Array
+    null_slopes: tuple[SlopeEffects, ...]
 
     def frame(self, batch: Batch, trust: bool = False) -> Frame:
         frame = super().frame(batch, trust)
@@ -136,7 +143,9 @@ class _OnlyEstimable(_LevelReader):
                 raise self._unseen_level(frame, i, int(np.argmax(unseen)))
             frame.drop_unseen(unseen, factor.name)
             codes = codes[:, ~unseen]
-        frame.drop(~is_estimable(self.null_vector, [len(own) for own in self.levels], codes), "disconnected")
+        variables = Block([], frame.size, keys=self.design.slope_variables(frame))
+        of_slopes = sum(own(variables, codes)[0] for own in self.null_slopes)
+        frame.drop(~is_estimable(self.null_vector, [len(own) for own in self.levels], codes, of_slopes), "disconnected")
         return frame
 
     def _unseen_level(self, frame: Frame, factor: int, row: int) -> DataError:

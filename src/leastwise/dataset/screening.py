@@ -110,7 +110,9 @@ def _unseen_levels(reader: Reader, screened: Screened, dropped: Array) -> None:
             unseen = replace(evaluator, skips_unseen=True).missing(mean)
             screened.set_aside(rows[unseen], f"{mean} has not seen its group")
     if design.formula.absorbed:
-        screened.set_aside(rows, "its absorbed levels are unseen, or the training rows do not connect them")
+        screened.set_aside(
+            rows, "its absorbed levels are unseen, or the training rows do not connect them or give them no slope"
+        )
     screened.set_aside(dropped, "a term has no value")
 
 

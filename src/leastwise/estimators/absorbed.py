@@ -57,7 +57,8 @@ class Absorbed(Wrapper):
 
     def new_rows(self, dataset: Dataset, state: State) -> Dataset:
         assert isinstance(state, AbsorbedState)
-        return only_estimable(dataset, state.absorption.levels, state.absorption.null_vector)
+        absorption = state.absorption
+        return only_estimable(dataset, absorption.levels, absorption.null_vector, absorption.null_slopes)
 
     def arguments(self) -> dict[str, Any]:
         return self.inner.arguments() | ({"keep_singletons": True} if self.keep_singletons else {})
@@ -65,7 +66,7 @@ class Absorbed(Wrapper):
     def describe(self, design: Design, solution: Solution, tests: Tests) -> Description:
         inner = self.inner.describe(design, solution, tests)
         sizes = zip(design.formula.absorbed, solution.state.absorbed_levels)
-        factors = ", ".join(f"{factor.name} ({counted(size, 'level')})" for factor, size in sizes)
+        factors = ", ".join(f"{factor.title} ({counted(size, 'level')})" for factor, size in sizes)
         return replace(inner, setting=[*inner.setting, f"Absorbed: {factors}"])
 
     def statistics(self, design: Design, solution: Solution, tests: Tests) -> Record:
@@ -74,7 +75,7 @@ class Absorbed(Wrapper):
         sizes = zip(design.formula.absorbed, state.absorbed_levels)
         return {
             **self.inner.statistics(design, solution, tests),
-            "absorbed": [{"name": factor.name, "levels": size} for factor, size in sizes],
+            "absorbed": [{"name": factor.title, "levels": size} for factor, size in sizes],
             "within_r_squared": state.within_r_squared if self.can(Ability.SUMS_OF_SQUARES) else NAN,
             "n_singletons": state.absorption.n_singletons,
         }

@@ -63,7 +63,7 @@ class Bounded(Estimator):
     name = "bounded"
     criterion = "squared error"
     link = IDENTITY
-    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED})
+    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED, SpecialTerm.SLOPES})
 
     bounds: Bounds
     penalty: ElasticNet | None = None

@@ -26,7 +26,7 @@ class LeastSquares(Estimator):
     criterion = "squared error"
     link = IDENTITY
     default_covariance = Classical()
-    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED})
+    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED, SpecialTerm.SLOPES})
     abilities = frozenset(
         {
             Ability.WEIGHTS,

@@ -58,7 +58,7 @@ class Penalised(Estimator):
     name = "penalised"
     criterion = "squared error"
     link = IDENTITY
-    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED})
+    special_terms = frozenset({SpecialTerm.OFFSET, SpecialTerm.ABSORBED, SpecialTerm.SLOPES})
 
     penalty: Penalty
     solver: Solver | None = None

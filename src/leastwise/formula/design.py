@@ -12,6 +12,7 @@ from ..core.errors import DataError, Note, listed
 from ..core.front import options
 from ..core.lazy import lazy
 from ..data.columns import MATRIX, RESPONSE, Column, Labels, Role, is_argument, shown
+from ..numerics.absorption.slopes import slopes_key
 from ..numerics.block import Block
 from ..numerics.types import Array
 from .categories import MISSING_LEVEL
@@ -414,6 +415,12 @@ class Design:
         """The values behind one factor's fingerprints: a column for each of its variables."""
         return self.formula.factors[factor].columns(Evaluator(frame, self.state))
 
+    def slope_variables(self, frame: Frame) -> dict[str, Array]:
+        """For a block's keys: the variables of each absorbed factor's slopes, if it has any."""
+        evaluator = Evaluator(frame, self.state)
+        factors = ((i, factor) for i, factor in enumerate(self.formula.absorbed) if factor.slopes)
+        return {slopes_key(i): np.array([evaluator.numbers(node) for node in own.slopes]).T for i, own in factors}
+
     def block(self, frame: Frame, exact: bool, response: bool) -> Block:
         """The rows as numbers. With `exact`, powers and products are double-double. Instruments need `response`."""
         formula = self.formula
@@ -433,6 +440,8 @@ class Design:
             block.offset = np.sum([high(evaluator.numbers(node)) for node in formula.offsets], axis=0)
         for i, factor in enumerate(formula.absorbed):
             block.keys[absorbed_key(i)] = factor.fingerprints(evaluator, fitting=response)
+        if formula.slope_nodes:
+            block.keys |= self.slope_variables(frame)
         if response:
             self._add_response(evaluator, block)
             if formula.instruments:

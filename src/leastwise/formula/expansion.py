@@ -22,7 +22,6 @@ _FOREIGN_NOTATIONS = {
     r"\w##[\w(]|\b[ic]\.\w+#": "Write Stata's a#b as a:b and a##b as a * b, with C(g) for i.g and x for c.x.",
     r"\+\s*\([\w\s.+]+=[\w\s.+]+\)": _INSTRUMENTS,
     r"\[[^\[\]~]+~[^\[\]~]+\]": _INSTRUMENTS,
-    r"\|[^~]*\w\[\w+\]": "For a slope in each level, add it as a term, as in y ~ x + C(state):year | state.",
 }
 
 

@@ -236,6 +236,8 @@ def _check_chain(text: str, chain: Chain) -> None:
 
 def _check_call(call: Call, whole_term: bool) -> None:
     name = call.function
+    if name == "[":
+        raise Misuse("Square brackets give slopes to an absorbed factor. Put a name with symbols in backticks.")
     if name not in ("", "+", "-", "!", "row", "NA", *_FUNCTIONS):
         if advice := _FOREIGN.get("l" if name.endswith(".shift") else name):
             raise Misuse(f"There is no function {name!r}. {advice}")

@@ -70,10 +70,25 @@ def absorbed_key(factor: int) -> str:
 
 
 @dataclass(frozen=True)
+class Span:
+    """An intercept, or a slope on one variable, for every combination of some categories."""
+
+    categories: frozenset[str]
+    slope: str | None
+
+    def lies_in(self, other: "Span") -> bool:
+        return self.categories <= other.categories and self.slope == other.slope
+
+
+@dataclass(frozen=True)
 class AbsorbedFactor:
     """A factor after '|', whose effects get no columns: one variable, or the combinations of several."""
 
     nodes: tuple[Node, ...]
+    slopes: tuple[Node, ...] = ()  # the variables on which each level has a slope, beside its intercept
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self.nodes)) + _in_brackets(map(str, self.slopes))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -84,8 +99,23 @@ class AbsorbedFactor:
         return ":".join(self.labels)
 
     @property
+    def title(self) -> str:
+        """Its name, with any slopes."""
+        return self.name + _in_brackets(map(label_of, self.slopes))
+
+    @property
+    def effect_names(self) -> tuple[str, ...]:
+        """The names of its intercepts, and of each of its slopes."""
+        return (self.name, *(f"{self.name}[{label_of(node)}]" for node in self.slopes))
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        """What each of `effect_names` spans."""
+        return tuple(Span(frozenset(self.labels), slope) for slope in (None, *map(label_of, self.slopes)))
+
+    @property
     def reads(self) -> tuple[str, ...]:
-        """The data's columns behind it."""
+        """The data's columns behind its levels."""
         return tuple(dict.fromkeys(name for node in self.nodes for name in names_in(node)))
 
     def columns(self, evaluator: Evaluator) -> list[Column]:
@@ -99,6 +129,11 @@ class AbsorbedFactor:
             for node, column in zip(self.nodes, columns):
                 _refuse_fractions(node, column, evaluator)
         return joint_fingerprints(columns)
+
+
+def _in_brackets(slopes: Iterable[str]) -> str:
+    inside = ", ".join(slopes)
+    return inside and f"[{inside}]"
 
 
 def _refuse_fractions(node: Node, column: Column, evaluator: Evaluator) -> None:
@@ -125,16 +160,30 @@ def _fractional_rows(column: Column) -> Array | None:
 
 
 def absorbed_factors(text: str, part: Node) -> tuple[AbsorbedFactor, ...]:
-    """Parse the factors of `a + b:c`, or of fixest's `a + b^c`. A lone 0 stands for none."""
+    """Parse the factors of `a + b:c`, or of fixest's `a[x] + b^c`. A lone 0 stands for none."""
     if constant(part) == 0:
         return ()
     factors: dict[frozenset[str], AbsorbedFactor] = {}
     for summand in operands(part, "+"):
-        nodes = {label_of(without_category(node)): node for node in operands(summand, ":", "^")}
+        *parts, last = operands(summand, ":", "^")
+        last, *slopes = children(last) if is_call(last, "[") else [last]
+        nodes = {label_of(without_category(node)): node for node in (*parts, *operands(last, ":", "^"))}
         for node in nodes.values():
             _check_factor(text, node)
-        factors.setdefault(frozenset(nodes), AbsorbedFactor(tuple(nodes.values())))
+        for node in slopes:
+            _check_slope(text, node)
+        factor = factors.get(frozenset(nodes), AbsorbedFactor(tuple(nodes.values())))
+        distinct = {label_of(node): node for node in (*factor.slopes, *slopes)}
+        factors[frozenset(nodes)] = replace(factor, slopes=tuple(distinct.values()))
     return tuple(factors.values())
+
+
+def _check_slope(text: str, node: Node) -> None:
+    is_number = not any(is_basis(part) or is_call(part, "offset", "impute", *CATEGORIES) for part in walk(node))
+    if not (is_number and names_in(node)) or (isinstance(node, Chain) and node.operator != "^"):
+        advice = "List columns of numbers, as in firm[year, year^2], with I() around other arithmetic."
+        raise error_at(text, node.at, f"{node} cannot be the variable of an absorbed slope. {advice}")
+    validate(text, node, in_formula=True)
 
 
 def operands(node: Node, *operators: str) -> Iterator[Node]:
@@ -146,7 +195,9 @@ def operands(node: Node, *operators: str) -> Iterator[Node]:
 
 
 def _check_factor(text: str, node: Node) -> None:
-    is_one_column = isinstance(node, Name | Call) and not is_call(node, "+", "-", "!", "offset") and not is_basis(node)
+    is_one_column = (
+        isinstance(node, Name | Call) and not is_call(node, "+", "-", "!", "[", "offset") and not is_basis(node)
+    )
     if not (is_one_column and names_in(node)):
         advice = "List the factors to absorb, as in y ~ x | firm + state:year."
         raise error_at(text, node.at, f"{node} cannot be absorbed. {advice} {TWO_STAGES}")

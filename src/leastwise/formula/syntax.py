@@ -237,6 +237,7 @@ class Parser:
         self._tokens = [_Token(kind, found[kind], found.start(kind)) for kind, found in kinds]
         self._next = 0
         self._depth = 0
+        self._takes_slopes = False  # as after a formula's '|'
 
     def accept(self, mark: str) -> bool:
         """Take a mark if it comes next."""
@@ -264,6 +265,7 @@ class Parser:
             while _PRECEDENCE.get(mark := self._operator()) == found:
                 at = self._peek().at
                 self._next += len(mark.split())
+                self._takes_slopes |= mark == "|" and self._depth == 1
                 rest.append((mark, self.expression(found + 1), at))
             node = Chain(node, tuple(rest))
         self._depth -= 1
@@ -295,8 +297,21 @@ class Parser:
         if self.accept("-") or self.accept("+"):
             return Call(token.text, (self.expression(_SIGNED),), (), token.at)
         base = self._atom()
+        if self._takes_slopes and self.accept("["):
+            base = self._with_slopes(base)
         at = self._peek().at
         return Chain(base, (("^", self.expression(_SIGNED), at),)) if self.accept("^") else base
+
+    def _with_slopes(self, factor: Node) -> Call:
+        """The rest of `firm[a, b]`, as a call that is named for its bracket."""
+        if self._peek().text == "[":
+            advice = f"For a slope and an intercept in each level, write single brackets, as in {factor}[year]."
+            raise error_at(self.text, self._peek().at, f"A slope cannot be absorbed without its intercept. {advice}")
+        slopes = [self.expression()]
+        while self.accept(","):
+            slopes.append(self.expression())
+        self.expect("]")
+        return Call("[", (factor, *slopes), (), factor.at, spelling=f"{factor}[{', '.join(map(str, slopes))}]")
 
     def _atom(self) -> Node:
         kind, text, at = self._peek()

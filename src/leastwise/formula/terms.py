@@ -32,6 +32,7 @@ class SpecialTerm(Enum):
     """What a formula can have beyond a response and terms of the same row. Whatever fits it has to claim each."""
 
     ABSORBED = "Absorbed effects"
+    SLOPES = "Absorbed slopes"
     INSTRUMENTS = "Instruments"
     OFFSET = "An offset"
     LAGS = "Lags"
@@ -92,14 +93,19 @@ class Formula:
         return tuple(node for factor in self.factors for node in factor.nodes)
 
     @lazy
+    def slope_nodes(self) -> tuple[Node, ...]:
+        """The variables of absorbed slopes."""
+        return tuple(node for factor in self.absorbed for node in factor.slopes)
+
+    @lazy
     def nodes(self) -> tuple[Node, ...]:
         """Every expression in the formula."""
-        return (self.response, *self.variables.values(), *self.offsets, *self.factor_nodes)
+        return (self.response, *self.variables.values(), *self.offsets, *self.factor_nodes, *self.slope_nodes)
 
     @lazy
     def predictor_nodes(self) -> tuple[Node, ...]:
         """The expressions that a prediction needs."""
-        return (*self.term_variables.values(), *self.offsets, *self.factor_nodes)
+        return (*self.term_variables.values(), *self.offsets, *self.factor_nodes, *self.slope_nodes)
 
     @lazy
     def predictors(self) -> tuple[str, ...]:
@@ -113,9 +119,11 @@ class Formula:
 
     @lazy
     def side_columns(self) -> tuple[str, ...]:
-        """The columns of factors, instruments and random slopes. They become keys, so moments hide their gaps."""
+        """The columns of factors, instruments and slopes by level. They become keys, so moments hide their gaps."""
         slopes = self._variables_of(labels for term in self.random for labels in term.terms)
-        return _columns_of((*self.factor_nodes, *self.instrument_variables.values(), *slopes.values()))
+        return _columns_of(
+            (*self.factor_nodes, *self.slope_nodes, *self.instrument_variables.values(), *slopes.values())
+        )
 
     @lazy
     def roles(self) -> dict[str, Role]:
@@ -137,7 +145,7 @@ class Formula:
         nodes = (self.response, *self.variables.values(), *self.offsets, *map(without_category, self.factor_nodes))
         slopes = (labels for term in self.random for labels in term.terms)
         has_products = any(len(term) > 1 for term in (*self.terms, *self.instruments.excluded, *slopes))
-        return all(isinstance(node, Name) for node in nodes) and not has_products
+        return all(isinstance(node, Name) for node in (*nodes, *self.slope_nodes)) and not has_products
 
     @lazy
     def transforms(self) -> dict[str, Transform]:
@@ -168,6 +176,7 @@ class Formula:
     def special_terms(self) -> tuple[SpecialTerm, ...]:
         parts = {
             SpecialTerm.ABSORBED: self.absorbed,
+            SpecialTerm.SLOPES: self.slope_nodes,
             SpecialTerm.INSTRUMENTS: self.instruments,
             SpecialTerm.OFFSET: self.offsets,
             SpecialTerm.LAGS: self.shifts,
@@ -181,6 +190,8 @@ class Formula:
         for kind in self.special_terms:
             if kind not in claimed:
                 remedy = "To fit a factor's levels as terms, add C(column)." if kind is SpecialTerm.ABSORBED else ""
+                if kind is SpecialTerm.SLOPES:
+                    remedy = "Fit them as terms: for firm[year], add C(firm):I(year) before the '|', and absorb firm."
                 if kind is SpecialTerm.TRIALS:
                     remedy = f"Fit them with {options(family='binomial')}. For several responses, use fit_many."
                 if kind is SpecialTerm.RANDOM:
@@ -407,7 +418,7 @@ def _refuse_repeats(formula: Formula, sides: Sides) -> None:
     endogenous = set(map(identity, formula.instruments.endogenous))
     for factor in formula.absorbed:
         labels = frozenset(map(fold, factor.labels))
-        if labels == {fold(label_of(formula.response))}:
+        if fold(label_of(formula.response)) in {fold(factor.name), *(fold(label_of(node)) for node in factor.slopes)}:
             raise error_at(formula.text, at, "The response cannot also be absorbed. Remove it here.")
         if labels in exogenous | endogenous:
             advice = _two_stage_spelling(formula)
@@ -428,7 +439,7 @@ def _refuse_repeats(formula: Formula, sides: Sides) -> None:
 def _two_stage_spelling(formula: Formula) -> str:
     """Our spelling of a formula in AER's notation, `y ~ regressors | all instruments`."""
     left = [":".join(str(formula.variables[label]) for label in term) for term in formula.terms]
-    right = [":".join(map(str, factor.nodes)) for factor in formula.absorbed]
+    right = list(map(str, formula.absorbed))
     exogenous = " + ".join(term for term in left if term in right)
     endogenous = " + ".join(term for term in left if term not in right)
     instruments = " + ".join(term for term in right if term not in left)
@@ -459,5 +470,5 @@ def rewritten(
             f"({' + '.join(effects)} {'|' if own.correlated else '||'} {':'.join(map(str, own.factor.nodes))})"
         )
     text = f"{response or formula.ordered_response or formula.response} ~ {' + '.join(parts) or '1'}"
-    factors = [":".join(map(str, factor.nodes)) for factor in formula.absorbed]
+    factors = list(map(str, formula.absorbed))
     return f"{text} | {' + '.join(factors)}" if factors else text

@@ -88,7 +88,7 @@ def instrumented_differences(design: Design, order: str | None, panel: str) -> s
     """Anderson and Hsiao's form of a model with a lagged response and unit effects; None if it cannot be written."""
     formula = design.formula
     lagged = _response_lags(formula)
-    if formula.instruments or is_argument(panel) or any(len(term) > 1 for term in lagged):
+    if formula.instruments or formula.slope_nodes or is_argument(panel) or any(len(term) > 1 for term in lagged):
         return None
     endogenous = []
     instruments = []
@@ -102,7 +102,7 @@ def instrumented_differences(design: Design, order: str | None, panel: str) -> s
     units = [(label,) for label in design.levels if _is_unit(names_in(formula.variables[label]), panel)]
     parts = [_differenced(design, (term for term in formula.terms if term not in lagged + units), order)]
     if others := [factor for factor in formula.absorbed if not _is_unit(factor.reads, panel)]:
-        parts.append(" + ".join(":".join(map(str, factor.nodes)) for factor in others))
+        parts.append(" + ".join(map(str, others)))
     return _if_valid(f"{' | '.join(parts)} | {' + '.join(endogenous)} ~ {' + '.join(instruments)}")
 
 

@@ -119,5 +119,7 @@ def _in_one_sweep(solution: Solution, block: Block, keys: Array, function: Array
     block = solution.working(block)
     clusters = Levels.of([keys])
     (codes,) = codes_of([clusters], [keys])
-    sums = score_sums(block, solution.state.pending_effects(block), function, whitener, codes, len(clusters), leverage)
+    pending = solution.state.pending_effects(block)
+    block = block if pending else solution.state.within(block)
+    sums = score_sums(block, pending, function, whitener, codes, len(clusters), leverage)
     return KeyedSums.of_distinct(clusters.keys, sums)

@@ -5,7 +5,7 @@ covariance (I − H)(I − H)'. Each cluster's are multiplied by the inverse roo
 are treated as by Pustejovsky and Tipton (2018).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -113,7 +113,7 @@ class BiasReduced(Covariance):
     ) -> Iterator[_Clusters]:
         are_precisions = solution.state.innermost.is_reweighted  # then the rows times their roots have one variance
         weighted = weighted and not are_precisions
-        nested = solution.state.nested_keys(rows, (self.name,)) if weighted else ()
+        nested = solution.state.nested_keys(rows, (self.name,)) if weighted else {}
         dummies = NestedDummies.where_weights_vary(rows, nested, keys)
 
         def summarise(block: Block) -> ClusterRows:
@@ -194,21 +194,26 @@ def _refuse_too_wide(clusters: int, rank: int, factors: int) -> None:
 class _Factor:
     key: str  # its name among a block's keys
     levels: Array  # sorted
-    columns: Array  # each level's
+    columns: Array  # each level's first
+    slopes: Callable[[Block], Array] | None  # the variables, which take the next columns
 
 
 @dataclass(frozen=True, eq=False)
 class NestedDummies:
-    """Indicators of the absorbed levels that lie within clusters. All clusters share the columns, each for its own."""
+    """The dummies and slopes of absorbed levels that lie within clusters. Each cluster uses the same columns."""
 
     factors: tuple[_Factor, ...] = ()
     width: int = 0
 
     @staticmethod
-    def where_weights_vary(rows: Rows, keys: tuple[str, ...], clusters: Array) -> "NestedDummies":
-        """The dummies of the factors that `keys` name; none if each level has one weight. `clusters` are sorted."""
-        if not keys:
+    def where_weights_vary(
+        rows: Rows, nested: Mapping[str, Callable[[Block], Array] | None], clusters: Array
+    ) -> "NestedDummies":
+        """The dummies of the factors that are `nested`; none if each level has one weight. `clusters` are sorted."""
+        if not nested:
             return NestedDummies()
+
+        keys = list(nested)
 
         def summarise(block: Block) -> tuple[tuple[KeyedSums, KeyedSums], ...]:
             assert block.weights is not None
@@ -223,8 +228,11 @@ class NestedDummies:
         for key, (by_level, by_weight) in zip(keys, rows.reduce(summarise)):
             levels, (home_sums, sizes) = by_level.totals()
             homes = np.rint(home_sums / sizes).astype(int)
-            factors.append(_Factor(key=key, levels=levels, columns=used[homes] + _ranks_among_equals(homes)))
-            used += np.bincount(homes, minlength=len(clusters))
+            slopes = nested[key]
+            width = 1 + (len(slopes(next(rows.blocks()))) if slopes else 0)
+            columns = used[homes] + width * _ranks_among_equals(homes)
+            factors.append(_Factor(key=key, levels=levels, columns=columns, slopes=slopes))
+            used += width * np.bincount(homes, minlength=len(clusters))
             weights_vary |= by_weight.unordered().shape[1] > len(levels)
         if not weights_vary:
             return NestedDummies()
@@ -238,7 +246,9 @@ class NestedDummies:
     def __call__(self, block: Block) -> Array:
         dummies = np.zeros((self.width, block.size))
         for factor in self.factors:
-            dummies[factor.columns[np.searchsorted(factor.levels, block.keys[factor.key])], np.arange(block.size)] = 1.0
+            firsts = factor.columns[np.searchsorted(factor.levels, block.keys[factor.key])]
+            for j, values in enumerate([1.0, *(factor.slopes(block) if factor.slopes else ())]):
+                dummies[firsts + j, np.arange(block.size)] = values
         return dummies
 
 

@@ -169,7 +169,7 @@ class State:
         return block
 
     def pending_effects(self, block: Block) -> "tuple[Projection, Array] | None":
-        """What `within` would take out of the block, with its rows' codes, for a kernel that does so as it reads."""
+        """What `within` would take out of the block, with its rows' codes, if a kernel can do so as it reads."""
         return None
 
     def around(self, inner: "State") -> "State":
@@ -180,9 +180,9 @@ class State:
         """How many absorbed parameters lie within clusters, and so cost clustered errors no degrees of freedom."""
         return 0
 
-    def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> tuple[str, ...]:
-        """The names, among a block's keys, of the absorbed factors that are nested in the clusters."""
-        return ()
+    def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> Mapping[str, Callable[[Block], Array] | None]:
+        """The absorbed factors that are nested in the clusters: by name among a block's keys, any slopes' variables."""
+        return {}
 
     def crossing_levels(self, cluster: str) -> "list[LevelTotals]":
         """The totals by level of each absorbed factor that may cross the clusters."""

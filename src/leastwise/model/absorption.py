@@ -14,9 +14,9 @@ from ..dataset.sample import Sample
 from ..formula.design import INSTRUMENTS
 from ..formula.special_terms import AbsorbedFactor, absorbed_key
 from ..numerics.absorption.cells import TableCount, count_components
-from ..numerics.absorption.graph import Graph, Rank, Redundancy, rank_of
+from ..numerics.absorption.graph import Graph, Rank, Redundancy, rank_of, rank_with_slopes
 from ..numerics.absorption.levels import Levels, codes_of
-from ..numerics.absorption.solver import EffectsSolver
+from ..numerics.absorption.slopes import SlopeEffects, slopes_key
 from ..numerics.absorption.within import Columns, Projection, block_of
 from ..numerics.block import Block, Rows
 from ..numerics.moments import Moments
@@ -32,8 +32,10 @@ class Absorption:
     levels: tuple[Levels, ...]
     names: tuple[LevelNames, ...]
     graph: Graph
-    rank: Rank
+    rank: Rank  # of the dummies
+    slope_rank: Rank  # what any slopes add to it
     null_vector: Array  # see `Redundancy`
+    null_slopes: tuple[SlopeEffects, ...]  # the rest of that vector
     n_singletons: int
     projection: Projection  # of the model's columns, the response, and any instruments
     rounding: Array  # of each projected column, as in `Block`
@@ -42,6 +44,10 @@ class Absorption:
     @property
     def codes(self) -> LevelCoder:
         return LevelCoder(self.levels)
+
+    @property
+    def parameters(self) -> int:
+        return self.rank.value + self.slope_rank.value
 
     def within(self, block: Block) -> Block:
         if PROJECTED in block.keys:
@@ -64,23 +70,25 @@ class Absorption:
 
         moments = rows.reduce(lambda block: Moments.of(of_block(block), exact=False))
         to_project = Columns(rows=rows, of_block=of_block, codes=codes, moments=moments)
-        projection = to_project.within(self.graph.solver).projection
+        projection = to_project.within(self.graph.sloped or self.graph.solver).projection
         return lambda block: projection.within(of_block(block), codes(block))
 
     def cross_products_anew(self, rows: Rows, columns: ColumnsOf) -> Array:
         """The cross-products of other values over some training rows, less their projection on those rows' dummies."""
-        factors = len(self.factors)
+        n_slopes = self.graph.n_slopes
 
         def of_block(block: Block) -> Block:
             return block_of(columns(block), block)
 
         def summarise(block: Block) -> tuple[Moments, TableCount]:
-            return Moments.of(of_block(block), exact=False), TableCount.of(block, level_keys(block, factors))
+            return Moments.of(of_block(block), exact=False), _count_cells(block, n_slopes)
 
         moments, count = rows.reduce(summarise)
         table = count.table()
-        to_project = Columns(rows=rows, of_block=of_block, codes=LevelCoder(table.levels).look_up, moments=moments)
-        return to_project.within(EffectsSolver(table.cells)).moments.cross
+        graph = Graph.of(table, n_slopes)
+        codes = LevelCoder(table.levels[: len(n_slopes)]).look_up
+        to_project = Columns(rows=rows, of_block=of_block, codes=codes, moments=moments)
+        return to_project.within(graph.sloped or graph.solver).moments.cross
 
     def squares_in(self, block: Block) -> Array:
         """The weighted sum of squares of each projected column, over a block's rows."""
@@ -88,20 +96,27 @@ class Absorption:
 
     def recognise(self, rows: Rows) -> None:
         """Require rows given in place of the training rows to have their levels. A loaded model learns its cells."""
-        factors = len(self.factors)
+        n_slopes = self.graph.n_slopes
         count_cells = not self.graph.is_known
 
         def summarise(block: Block) -> tuple[Array, TableCount | None]:
-            return self.squares_in(block), TableCount.of(block, level_keys(block, factors)) if count_cells else None
+            return self.squares_in(block), _count_cells(block, n_slopes) if count_cells else None
 
         squares, cells = rows.reduce(summarise)
         if not (np.abs(squares - self.squares) <= (1e-9 + self.rounding) * self.squares).all():
-            raise data_changed(f"the values of {listed(factor.name for factor in self.factors)} differ")
+            raise data_changed(f"the values of {listed(factor.title for factor in self.factors)} differ")
         if cells:
             table = cells.table()
-            if table.cells.sizes != self.graph.sizes:
+            if table.cells.sizes[: len(n_slopes)] != self.graph.sizes:
                 raise data_changed("an absorbed factor has other levels")
-            self.graph.learn(table.cells)
+            self.graph.learn(table)
+
+
+def _count_cells(block: Block, n_slopes: tuple[int, ...]) -> TableCount:
+    """The combinations of the factors' levels, and of the values of any slopes' variables."""
+    variables = (block.keys[slopes_key(factor)].T for factor, count in enumerate(n_slopes) if count)
+    bits = (values.view(np.int64) for own in variables for values in own)
+    return TableCount.of(block, [*level_keys(block, len(n_slopes)), *bits])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,17 +127,24 @@ class WithinSample(Sample):
     def of_sample(sample: AbsorbedSample) -> "WithinSample":
         table = sample.table
         rows = sample.rows
-        graph = Graph(table.cells.sizes, table.cells)
-        within = columns_of(sample).within(graph.solver)
+        n_slopes = tuple(len(factor.slopes) for factor in sample.design.formula.absorbed)
+        with_slopes = rows.reduce(lambda block: _count_cells(block, n_slopes)).table() if any(n_slopes) else table
+        graph = Graph.of(with_slopes, n_slopes)
+        within = columns_of(sample).within(graph.sloped or graph.solver)
         assert within.moments.rounding is not None
         redundancy = Redundancy(graph.solver)
+        rank = redundancy.rank()
+        whole = rank_with_slopes(graph.sloped, rank) if graph.sloped else rank
+        null_vector, null_slopes = graph.sloped.null_vector() if graph.sloped else (redundancy.null_vector(), ())
         absorption = Absorption(
             factors=sample.design.formula.absorbed,
             levels=table.levels,
             names=level_names(rows, table.levels),
             graph=graph,
-            rank=redundancy.rank(),
-            null_vector=redundancy.null_vector(),
+            rank=rank,
+            slope_rank=Rank(whole.value - rank.value, whole.exact),
+            null_vector=null_vector.ravel(),
+            null_slopes=null_slopes,
             n_singletons=sample.n_singletons,
             projection=within.projection,
             rounding=within.moments.rounding,
@@ -134,7 +156,7 @@ class WithinSample(Sample):
             dataset=rows.map(absorption.within),
             summary=within.moments.select(np.arange(sample.design.width + 1)),
             as_read=sample.as_read or sample.profile,
-            absorbed_parameters=absorption.rank.value,
+            absorbed_parameters=absorption.parameters,
             absorption=absorption,
         )
 
@@ -181,7 +203,7 @@ class Nesting:
 
     @property
     def parameters(self) -> int:
-        """All but those of the crossing factors by themselves, which include a constant."""
+        """All but those of the crossing factors by themselves, which include a constant. Slopes are left out."""
         absorption = self.absorption
         crossing = self.crossing
         if not self.nested:
@@ -201,7 +223,7 @@ class Nesting:
         """The factors that `basis` leaves out."""
         if not self.crossing:
             return sorted(self.nested)
-        return sorted(self.nested & {self.absorption.graph.cells.major})
+        return sorted(self.nested & {self.absorption.graph.major})
 
     @property
     def in_basis(self) -> list[int]:
@@ -212,27 +234,17 @@ class Nesting:
         if not self.crossing:
             return None
         graph = self.absorption.graph
-        count = sum(graph.sizes[factor] for factor in self.in_basis)
+        count = sum(map(graph.n_effects, self.in_basis))
         most = min(MOST_LINES, MOST_ENTRIES // len(graph.cells))
         if count > most:
-            names = listed(self.absorption.factors[factor].name for factor in self.in_basis)
+            names = listed(self.absorption.factors[factor].title for factor in self.in_basis)
             raise OptionError(
                 f"cr2, cr3 and the wild bootstrap need a dummy for each of the {count:,} levels of {names}, and with "
                 f"these rows the limit is {most:,}. Use {options(errors='cluster')}, with no {option('bootstrap')}."
             )
         codes = self.absorption.codes
         with_major = not self.outside_basis
-
-        def columns(block: Block) -> Array:
-            own = codes(block)
-            of_minors = graph.dense.whitened(own)
-            if not with_major:
-                return of_minors
-            mass = graph.cells.level_mass(graph.cells.major)
-            of_major = (own[graph.cells.major] == np.arange(len(mass))[:, None]) / np.sqrt(mass)[:, None]
-            return np.vstack([of_major, of_minors])
-
-        return columns
+        return lambda block: graph.whitened(block, codes(block), with_major)
 
 
 def _keys_of(block: Block, pair: _Pair) -> list[Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import Note, counted, listed
 from ..core.lazy import lazy
-from ..core.schema import COUNT, FLAG, NUMBER, TEXT, Kind, array, record, require, tuple_of
+from ..core.schema import COUNT, FLAG, NUMBER, TEXT, Kind, array, optional, record, require, tuple_of
 from ..data.columns import Labels
 from ..data.keys import joint_fingerprints
 from ..dataset.absorbed_levels import Level, LevelNames
@@ -23,6 +23,7 @@ from ..inference.solution import Solution, State
 from ..numerics.absorption.cells import LevelTotals
 from ..numerics.absorption.graph import Graph, Rank, is_estimable
 from ..numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of
+from ..numerics.absorption.slopes import SlopeBasis, SlopeEffects
 from ..numerics.absorption.within import Projection
 from ..numerics.block import Block, Rows
 from ..numerics.factor import Factor
@@ -92,25 +93,49 @@ class AbsorbedState(State):
     coef: Array  # by slot
     within_r_squared: float
     saved_effects: Array | None = None  # a loaded model has no cells to normalise them by
+    saved_slopes: tuple[Array, ...] = ()
 
     @lazy
     def effects(self) -> Array:
         """For every level: the effects of the response, less those of the columns times their coefficients."""
         if self.saved_effects is not None:
             return self.saved_effects
-        return normalised(self.absorption, self.absorption.projection.effects(np.r_[-self.coef[1:], 1.0]))
+        effects, slopes = self._unnormalised
+        effects = effects.copy()
+        by_factor = np.split(effects, self.absorption.projection.offsets[1:-1])
+        for own in slopes:
+            by_factor[own.basis.factor] += own.basis.in_own_units(own.table[:, :, 0])[0]
+        return normalised(self.absorption, effects)
+
+    @lazy
+    def slopes(self) -> tuple[Array, ...]:
+        """For each factor that has any, its slopes as (slopes, levels). One that is not free is NaN."""
+        solver = self.absorption.graph.sloped
+        if self.saved_slopes or not solver:
+            return self.saved_slopes
+        slopes = (own.basis.in_own_units(own.table[:, :, 0])[1:] for own in self._unnormalised[1])
+        return tuple(np.where(scales > 0, own, np.nan) for own, scales in zip(slopes, solver.by_basis(solver.scales)))
+
+    @lazy
+    def _unnormalised(self) -> tuple[Array, tuple[SlopeEffects, ...]]:
+        """The effects with each slope measured from its level's mean, so that no digits cancel in their sum."""
+        projection = self.absorption.projection
+        combination = np.r_[-self.coef[1:], 1.0]
+        return projection.effects(combination), tuple(own.times(combination) for own in projection.slopes)
 
     def fixed_effects(self) -> dict[str, LevelEffects]:
         absorption = self.absorption
-        by_factor = np.split(self.effects, absorption.projection.offsets[1:-1])
+        intercepts = np.split(self.effects, absorption.projection.offsets[1:-1])
+        slopes = iter(self.slopes)
         return {
-            factor.name: LevelEffects(names, values)
-            for factor, names, values in zip(absorption.factors, absorption.names, by_factor)
+            name: LevelEffects(names, values)
+            for factor, names, own in zip(absorption.factors, absorption.names, intercepts)
+            for name, values in zip(factor.effect_names, [own, *(next(slopes) if factor.slopes else ())])
         }
 
     @property
     def absorbed_parameters(self) -> int:
-        return self.absorption.rank.value
+        return self.absorption.parameters
 
     @property
     def innermost(self) -> State:
@@ -135,7 +160,8 @@ class AbsorbedState(State):
         return self.absorption.within(block)
 
     def pending_effects(self, block: Block) -> tuple[Projection, Array] | None:
-        return None if PROJECTED in block.keys else (self.absorption.projection, self.absorption.codes(block))
+        projection = self.absorption.projection
+        return None if PROJECTED in block.keys or projection.slopes else (projection, self.absorption.codes(block))
 
     def without_effects(self, rows: Rows, columns: ColumnsOf) -> ColumnsOf:
         return self.absorption.without_effects(rows, columns)
@@ -157,8 +183,15 @@ class AbsorbedState(State):
     def nested_parameters(self, rows: Rows, clusters: tuple[str, ...]) -> int:
         return Nesting.of(self.absorption, rows, clusters).parameters
 
-    def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(absorbed_key, Nesting.of(self.absorption, rows, clusters).outside_basis))
+    def nested_keys(self, rows: Rows, clusters: tuple[str, ...]) -> dict[str, ColumnsOf | None]:
+        codes = self.absorption.codes
+        bases = {own.basis.factor: own.basis for own in self.absorption.projection.slopes}
+
+        def slopes_of(basis: SlopeBasis) -> ColumnsOf:
+            return lambda block: basis(block, codes(block))
+
+        nested = Nesting.of(self.absorption, rows, clusters).outside_basis
+        return {absorbed_key(factor): slopes_of(bases[factor]) if factor in bases else None for factor in nested}
 
     def crossing_levels(self, cluster: str) -> list[LevelTotals]:
         absorption = self.absorption
@@ -182,11 +215,30 @@ class AbsorbedState(State):
     def plus_effects(self, block: Block, linear: Array) -> Array:
         if PROJECTED in block.keys:
             return linear
-        levels = self.absorption.codes(block) + self.absorption.projection.offsets[:-1, None]
-        return np.asarray(linear + self.effects[levels].sum(axis=0))
+        projection = self.absorption.projection
+        codes = self.absorption.codes(block)
+        effects, slopes = self._unnormalised if projection.slopes else (self.effects, ())
+        of_slopes = sum(own(block, codes)[0] for own in slopes)
+        return np.asarray(linear + effects[codes + projection.offsets[:-1, None]].sum(axis=0) + of_slopes)
 
     def _leverage(self, block: Block) -> Array:
-        return self.absorption.graph.dense.unit_leverage(self.absorption.codes(block))
+        return self.absorption.graph.unit_leverage(block, self.absorption.codes(block))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SavedSlopes:
+    """One factor's slopes. The levels are the last axis of each array."""
+
+    effects: Array
+    basis: Array
+    null_vector: Array
+    column_effects: Array  # by column, slope and level
+
+    def take(self, levels: Array) -> "_SavedSlopes":
+        return _SavedSlopes(**{name: values[..., levels] for name, values in vars(self).items()})
+
+    def in_basis(self, factor: int, by_column: Array) -> SlopeEffects:
+        return SlopeEffects(SlopeBasis(factor, self.basis), np.moveaxis(by_column, 0, 2))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -197,17 +249,28 @@ class _SavedFactor:
     effects: Array
     null_vector: Array
     column_effects: Array  # by stage, level and column
+    slopes: _SavedSlopes | None
 
     @staticmethod
     def all_of(state: AbsorbedState) -> Iterator["_SavedFactor"]:
         absorption = state.absorption
-        for names, offset in zip(absorption.names, absorption.projection.offsets):
+        slopes = {
+            own.basis.factor: _SavedSlopes(
+                effects=effects,
+                basis=own.basis.mixes,
+                null_vector=null.table[:, :, 0],
+                column_effects=np.moveaxis(own.table, 2, 0),
+            )
+            for own, null, effects in zip(absorption.projection.slopes, absorption.null_slopes, state.slopes)
+        }
+        for factor, (names, offset) in enumerate(zip(absorption.names, absorption.projection.offsets)):
             levels = offset + names.order
             yield _SavedFactor(
                 levels=names.labels(names.order),
                 effects=state.effects[levels],
                 null_vector=absorption.null_vector[levels],
                 column_effects=absorption.projection.table(levels),
+                slopes=slopes[factor].take(names.order) if factor in slopes else None,
             )
 
     def by_key(self, factor: AbsorbedFactor) -> tuple[Levels, LevelNames, Array]:
@@ -216,6 +279,11 @@ class _SavedFactor:
         lengths = [len(variable) for variable in variables]
         size = len(self.effects)
         require(size and lengths == [size] * len(factor.nodes), f"the levels of {factor.name} do not match its effects")
+        count = len(factor.slopes)
+        shape = (2, count, count + 1, size) if count else None
+        require(
+            shape == (self.slopes and self.slopes.basis.shape), f"the slopes of {factor.name} are not its formula's"
+        )
         keys = joint_fingerprints(variables)
         order = np.argsort(keys)
         keys = keys[order]
@@ -230,6 +298,8 @@ def _loaded_state(
     factors: Sequence[_SavedFactor],
     rank: int,
     rank_is_exact: bool,
+    slope_rank: int,
+    slope_rank_is_exact: bool,
     n_singletons: int,
     negligible: Array,
     rounding: Array,
@@ -245,30 +315,43 @@ def _loaded_state(
     order = np.concatenate([offset + own for offset, own in zip(offsets, orders)])
     stages = np.concatenate([own.column_effects for own in factors], axis=1)[:, order]
     require(len(stages) and max(sizes) <= rank <= sum(sizes), "a count is out of range")
+    slopes = {i: own.slopes.take(orders[i]) for i, own in enumerate(factors) if own.slopes}
+    of_columns = tuple(own.in_basis(i, own.column_effects) for i, own in slopes.items())
     absorption = Absorption(
         factors=absorbed,
         levels=levels,
         names=names,
-        graph=Graph(sizes),
+        graph=Graph(sizes, tuple(len(factor.slopes) for factor in absorbed)),
         rank=Rank(rank, rank_is_exact),
+        slope_rank=Rank(slope_rank, slope_rank_is_exact),
         null_vector=np.concatenate([own.null_vector for own in factors])[order],
+        null_slopes=tuple(own.in_basis(i, own.null_vector[None]) for i, own in slopes.items()),
         n_singletons=n_singletons,
-        projection=Projection.of_table(offsets, stages, negligible),
+        projection=Projection.of_table(offsets, stages, negligible, of_columns),
         rounding=rounding,
         squares=squares,
     )
     effects = np.concatenate([own.effects for own in factors])[order]
-    return AbsorbedState(absorption=absorption, saved_effects=effects, **of_state)
+    saved_slopes = tuple(own.effects for own in slopes.values())
+    return AbsorbedState(absorption=absorption, saved_effects=effects, saved_slopes=saved_slopes, **of_state)
 
 
 def saved_effects(inner: Kind) -> Kind:
     """The fields of absorbed effects around those of another state."""
+    slopes = record(
+        _SavedSlopes,
+        effects=array("slopes", "levels"),
+        basis=array(2, "slopes", -1, "levels"),
+        null_vector=array("slopes", "levels"),
+        column_effects=array("projected", "slopes", "levels"),
+    )
     factor = record(
         _SavedFactor,
         levels=tuple_of(tuple_of(TEXT)),
         effects=array("levels"),
         null_vector=array("levels"),
         column_effects=array(-1, "levels", "projected"),
+        slopes=optional(slopes),
     )
     return record(
         _loaded_state,
@@ -279,6 +362,8 @@ def saved_effects(inner: Kind) -> Kind:
         factors=tuple_of(factor).of(_SavedFactor.all_of),
         rank=COUNT.of("absorption.rank.value"),
         rank_is_exact=FLAG.of("absorption.rank.exact"),
+        slope_rank=COUNT.of("absorption.slope_rank.value"),
+        slope_rank_is_exact=FLAG.of("absorption.slope_rank.exact"),
         n_singletons=COUNT.of("absorption.n_singletons"),
         coef=array("slots"),
         within_r_squared=NUMBER,
@@ -341,9 +426,11 @@ def _cause(absorption: Absorption, shares: Array) -> str:
     if np.isnan(shares[0]):
         return f"constant in these rows and so absorbed by {names[0]}"
     alone = [name for name, share in zip(names, shares) if share > 1 - 1e-10]
-    if alone or len(names) == 1:
+    effects = [name for factor in absorption.factors for name in factor.effect_names]
+    if alone or len(effects) == 1:
         return f"absorbed by {(alone or names)[0]}, within whose levels nothing varies"
-    return f"absorbed by {listed(names)} together"
+    titles = [factor.title for factor in absorption.factors]
+    return f"absorbed by {listed(titles)}{' together' if titles[1:] else ''}"
 
 
 def _on_aliases(sample: AbsorbedSample, factor: Factor, explained: Array) -> list[Note]:
@@ -354,15 +441,16 @@ def _on_aliases(sample: AbsorbedSample, factor: Factor, explained: Array) -> lis
     note = general_notes.aliased(
         sample.design, replace(factor, aliased=factor.aliased[joint], aliases=factor.aliases[joint])
     )
-    names = listed(own.name for own in sample.design.formula.absorbed)
+    names = listed(own.title for own in sample.design.formula.absorbed)
     return [replace(note, message=f"{note.message} The sides may differ by effects of {names}.")]
 
 
 def _on_rank(absorption: Absorption) -> list[Note]:
     names = listed(factor.name for factor in absorption.factors)
-    if not absorption.rank.exact:
+    if not (absorption.rank.exact and absorption.slope_rank.exact):
+        titles = listed(factor.title for factor in absorption.factors)
         message = (
-            f"The effects of {names} have at most {absorption.rank.value:,} free parameters; they overlap in too many "
+            f"The effects of {titles} have at most {absorption.parameters:,} free parameters; they overlap in too many "
             "ways to count exactly. If there are fewer, the standard errors are slightly too large."
         )
         return [Note("rank_bound", message)]

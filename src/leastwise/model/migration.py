@@ -69,6 +69,9 @@ def _migrate_estimator(fit: Json) -> None:
         estimator["options"] = {"loss": {"name": estimator["name"].capitalize(), **options}, "penalty": None}
     if estimator["name"] == "fixed-effects":
         options["inner"]["options"]["solver"] = None
+        fit["state"] |= {"slope_rank": 0, "slope_rank_is_exact": True}
+        for factor in fit["state"]["factors"]:
+            factor["slopes"] = None
 
 
 def _migrate_design(design: Json) -> None:

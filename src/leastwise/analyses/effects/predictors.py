@@ -20,7 +20,7 @@ from ...formula.design import Design
 from ...formula.frame import Frame
 from ...formula.functions import DATE_PARTS, ROUNDINGS, predictors_in
 from ...formula.hypotheses import find_term
-from ...formula.syntax import ARITHMETIC, Chain, Name, Node, children, is_call, walk
+from ...formula.syntax import ARITHMETIC, Chain, Name, Node, children, is_call, names_in, walk
 from ...formula.values import numbers_of
 from ...numerics.types import Array
 
@@ -148,7 +148,8 @@ class Predictors:
 
     def is_absorbed(self, predictor: Predictor) -> bool:
         columns = {predictor.name, *predictor.derived_from}
-        return any(columns.intersection(factor.reads) for factor in self.design.formula.absorbed)
+        nodes = (node for factor in self.design.formula.absorbed for node in (*factor.nodes, *factor.slopes))
+        return any(columns.intersection(names_in(node)) for node in nodes)
 
     def key(self, predictor: Predictor) -> str:
         """A number's column, or a category's label in the design."""

@@ -63,7 +63,7 @@ def sentences(model: FittedModel, data: NewData | None) -> tuple[list[str], str]
 def _how_to_read(model: FittedModel) -> str:
     design = model.design
     held = ["the other terms"] if design.terms[1:] else []
-    held += [shown(factor.name) for factor in design.formula.absorbed]
+    held += [shown(factor.title) for factor in design.formula.absorbed]
     held += [f"what rows of one {shown(name)} share" for name in model.estimator.groups(design)]
     allowing = f", allowing for {listed(held)}" if held else ""
     if design.endogenous:

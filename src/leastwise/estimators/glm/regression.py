@@ -116,7 +116,7 @@ def _widened(projection: Projection, levels: tuple[Levels, ...], every: tuple[Le
     some = projection.table(np.arange(projection.offsets[-1]))
     table = np.zeros((len(some), offsets[-1], some.shape[2]))
     table[:, np.concatenate(index)] = some
-    return Projection.of_table(offsets, table, projection.negligible)
+    return Projection.of_table(offsets, table, projection.negligible, projection.slopes)
 
 
 def mapped(rows: Rows, step: Callable[[Block], Block]) -> Rows:

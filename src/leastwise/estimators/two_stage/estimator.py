@@ -42,7 +42,7 @@ class TwoStage(Estimator):
     link = IDENTITY
     state_type: ClassVar[type[TwoStageState]] = TwoStageState
     default_covariance = Classical()
-    special_terms = frozenset({SpecialTerm.INSTRUMENTS, SpecialTerm.OFFSET, SpecialTerm.ABSORBED})
+    special_terms = frozenset({SpecialTerm.INSTRUMENTS, SpecialTerm.OFFSET, SpecialTerm.ABSORBED, SpecialTerm.SLOPES})
     abilities = frozenset(
         {
             Ability.WEIGHTS,

@@ -9,12 +9,14 @@ import numpy as np
 
 from ...core.errors import OptionError
 from ...core.lazy import lazy
+from ..block import Block
 from ..kernels.jit import bare_kernel, numpy_form
 from ..kernels.lanes import LANES
 from ..types import Array
-from .cells import Cells, count_components, sum_by_code
+from .cells import Cells, Table, count_components, sum_by_code
 from .levels import offsets_of
 from .reduced import ReducedSystem
+from .slopes import MOST_FACTORED, SlopeSolver
 from .solver import EffectsSolver
 
 if TYPE_CHECKING:
@@ -139,20 +141,39 @@ class Graph:
     A saved model holds no cells, which would show who was where. They are learnt again from its rows.
     """
 
-    def __init__(self, sizes: tuple[int, ...], cells: Cells | None = None) -> None:
+    def __init__(
+        self,
+        sizes: tuple[int, ...],
+        n_slopes: tuple[int, ...],
+        cells: Cells | None = None,
+        sloped: SlopeSolver | None = None,
+    ) -> None:
         self.sizes = sizes
+        self.n_slopes = n_slopes  # of each factor
+        self.sloped = sloped  # with any slopes, it takes the place of the dummies' own solver
         self._solver = None if cells is None else EffectsSolver(cells)
         self._dense: DenseSystem | None = None
         self._lock = Lock()
 
-    def __reduce__(self) -> tuple[type["Graph"], tuple[tuple[int, ...], Cells | None]]:
-        return Graph, (self.sizes, self.cells if self.is_known else None)
+    def __reduce__(self) -> tuple[type["Graph"], tuple[object, ...]]:
+        return Graph, (self.sizes, self.n_slopes, self.cells if self.is_known else None, self.sloped)
+
+    @staticmethod
+    def of(table: Table, n_slopes: tuple[int, ...]) -> "Graph":
+        graph = Graph(table.cells.sizes[: len(n_slopes)], n_slopes)
+        graph.learn(table)
+        return graph
 
     @property
     def is_known(self) -> bool:
         return self._solver is not None
 
-    def learn(self, cells: Cells) -> None:
+    def learn(self, table: Table) -> None:
+        """Take the table of the factors and of any slopes' variables."""
+        cells = table.cells
+        if any(self.n_slopes):
+            self.sloped = SlopeSolver(table, self.n_slopes)
+            cells = cells.of_factors(range(len(self.sizes)))
         self._solver = EffectsSolver(cells)
 
     @property
@@ -165,20 +186,46 @@ class Graph:
         return self.solver.system.cells
 
     @property
+    def major(self) -> int:
+        return self.sloped.major if self.sloped else self.cells.major
+
+    def n_effects(self, factor: int) -> int:
+        return self.sizes[factor] * (1 + self.n_slopes[factor])
+
+    @property
     def why_no_leverage(self) -> str | None:
-        minor_levels = sum(self.sizes) - max(self.sizes)
-        if minor_levels <= MOST_DENSE:
+        counts = list(map(self.n_effects, range(len(self.sizes))))
+        most, unit = (MOST_FACTORED, "levels and slopes") if any(self.n_slopes) else (MOST_DENSE, "levels")
+        if (minor := sum(counts) - max(counts)) <= most:
             return None
         return (
-            f"The leverage of absorbed effects is limited to {MOST_DENSE:,} levels outside the largest factor, and "
-            f"this model has {minor_levels:,}."
+            f"The leverage of absorbed effects is limited to {most:,} {unit} outside the largest factor, and this "
+            f"model has {minor:,}."
         )
+
+    def unit_leverage(self, block: Block, codes: Array) -> Array:
+        """The leverage of the effects, for rows with these codes and a weight of 1."""
+        self._require_leverage()
+        return self.sloped.unit_leverage(block, codes) if self.sloped else self.dense.unit_leverage(codes)
+
+    def whitened(self, block: Block, codes: Array, with_major: bool) -> Array:
+        """Columns that are orthonormal over the weighted rows: what the minor effects add, after any major ones."""
+        self._require_leverage()
+        if self.sloped:
+            return self.sloped.whitened(block, codes, with_major)
+        of_minors = self.dense.whitened(codes)
+        if not with_major:
+            return of_minors
+        mass = self.cells.level_mass(self.major)
+        return np.vstack([(codes[self.major] == np.arange(len(mass))[:, None]) / np.sqrt(mass)[:, None], of_minors])
+
+    def _require_leverage(self) -> None:
+        if reason := self.why_no_leverage:
+            raise OptionError(f"{reason} Errors that need none are hc0, hc1 and cluster=.")
 
     @property
     def dense(self) -> DenseSystem:
         """The dense system, worked out once however many threads ask."""
-        if reason := self.why_no_leverage:
-            raise OptionError(f"{reason} Errors that need none are hc0, hc1 and cluster=.")
         with self._lock:
             if self._dense is None:
                 self._dense = DenseSystem.of(self.solver.system)
@@ -268,9 +315,25 @@ def rank_of(cells: Cells) -> Rank:
     return Redundancy(EffectsSolver(cells)).rank()
 
 
-def is_estimable(null_vector: Array, sizes: Sequence[int], codes: Array) -> Array:
-    """For rows of known levels, whether the sum of their effects is the same in every solution."""
-    sums = null_vector[codes + offsets_of(sizes)[:-1, None]].sum(axis=0)
+def rank_with_slopes(solver: SlopeSolver, of_dummies: Rank) -> Rank:
+    """The rank of the dummies and the slopes together."""
+    from scipy.linalg import lapack
+
+    most, is_exact = solver.most_rank(_MOST_PROBES, _SPARE_PROBES, _FAINT)
+    if is_exact:
+        return Rank(most)
+    free = int(np.count_nonzero(solver.scales))
+    if solver.size <= MOST_DENSE:
+        return Rank(solver.major_rank + int(lapack.dpstrf(solver.matrix(), tol=solver.rounding)[2]))
+    return Rank(min(most, of_dummies.value + free - sum(solver.sizes)), exact=False)
+
+
+def is_estimable(null_vector: Array, sizes: Sequence[int], codes: Array, of_slopes: Array | float = 0.0) -> Array:
+    """For rows of known levels, whether the sum of their effects is the same in every solution.
+
+    `of_slopes` is what the null vector's slopes add to each row.
+    """
+    sums = null_vector[codes + offsets_of(sizes)[:-1, None]].sum(axis=0) + of_slopes
     return np.asarray(np.abs(sums) <= ZERO_SUM)
 
 

@@ -17,7 +17,7 @@ from ..kernels.lanes import LANES, fma, load, prefetch, splat, store
 from ..parallel import serial_blas
 from ..types import Array
 from .cells import Cells, sum_by_code
-from .levels import CACHED_LEVELS, spans_of
+from .levels import CACHED_LEVELS, spans_of, zeroed_registers
 from .reduced import Groups, ReducedSystem
 
 _END = -1  # of a linked list
@@ -112,50 +112,10 @@ class EffectsSolver:
         self._factors = list(map(approximate_cholesky, pairs))
 
     def _iterate(self, residual: Array, solution: Array, tolerance: float, used: int) -> bool:
-        """Improve a solution and its residual in place. False if the diagonal turns out too slow.
-
-        The error is measured by the root of r'M⁻¹r, which is near the norm of the error in the projected column.
-        Each column stops by itself: at the tolerance, or at its best once rounding lets it go no further.
-        """
-        system = self.system
-        direction = system.zeros()
-        work = system.zeros()
-        best_solution = solution.copy()
-        best = np.full(LANES, np.inf)
-        stalled = np.zeros(LANES, int)
-        active = np.ones(LANES, bool)
-        previous = np.full(LANES, np.inf)
-        history = []
-        least_trial = _LONG_TRIAL if len(system.cells) <= FEW_CELLS else _TRIAL
-        for _ in range(MOST_ITERATIONS):
-            self.precondition(residual, work)
-            squares = _dots(residual, work)
-            error = np.sqrt(np.abs(squares))
-            improved = active & (error < best)
-            best = np.where(improved, error, best)
-            stalled = np.where(improved, 0, stalled + 1)
-            at_floor = best <= _FLOOR
-            if (improved & at_floor).any():
-                np.copyto(best_solution, solution, where=improved)
-            active &= (best > tolerance) & ~(at_floor & ((stalled >= _PATIENCE) | ~(error < 1e3 * best)))
-            if not active[:used].any():
-                np.copyto(solution, best_solution, where=at_floor)
-                return True
-            history.append(best[:used].max())
-            if not self._factors and history[-1] > _FLOOR and len(history) > least_trial and _is_slow(history):
-                return False
-            work += direction @ _ratios(squares, previous, active)
-            direction, work = work, direction
-            image = system.times(direction, self._core)
-            lengths = _ratios(squares, _dots(direction, image), active)
-            solution += np.matmul(direction, lengths, out=work)
-            residual -= np.matmul(image, lengths, out=work)
-            previous = squares
-        raise DataError(
-            f"The absorbed effects did not converge in {counted(MOST_ITERATIONS, 'iteration')}: an error of "
-            f"{history[-1]:.0e} is left, so there are no estimates. Some factors nearly stand in for each other, or "
-            "the weights are extreme. Leave out a factor, or enter one that has few levels as C(column)."
-        )
+        """False if the diagonal turns out too slow."""
+        trial = MOST_ITERATIONS if self._factors else _LONG_TRIAL if len(self.system.cells) <= FEW_CELLS else _TRIAL
+        times = partial(self.system.times, core=self._core)
+        return conjugate_gradients(times, self.precondition, residual, solution, tolerance, used, trial)
 
     def precondition(self, residual: Array, out: Array) -> None:
         factored = self.system.core.size if self._factors else 0
@@ -168,6 +128,58 @@ class EffectsSolver:
     def _inverse_diagonal(self) -> Array:
         diagonal = self.system.diagonal[:, None]
         return np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0).repeat(LANES, axis=1)
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Array],
+    precondition: Callable[[Array, Array], None],
+    residual: Array,
+    solution: Array,
+    tolerance: float,
+    used: int,
+    trial: int = MOST_ITERATIONS,
+) -> bool:
+    """Improve a solution and its residual in place. False if progress is slow after `trial` iterations.
+
+    The error is measured by the root of r'M⁻¹r, which is near the norm of the error in the projected column.
+    Each column stops by itself: at the tolerance, or at its best once rounding lets it go no further.
+    """
+    direction, work = zeroed_registers(len(residual), 2 * LANES)
+    best_solution = solution.copy()
+    best = np.full(LANES, np.inf)
+    stalled = np.zeros(LANES, int)
+    active = np.ones(LANES, bool)
+    previous = np.full(LANES, np.inf)
+    history = []
+    for _ in range(MOST_ITERATIONS):
+        precondition(residual, work)
+        squares = _dots(residual, work)
+        error = np.sqrt(np.abs(squares))
+        improved = active & (error < best)
+        best = np.where(improved, error, best)
+        stalled = np.where(improved, 0, stalled + 1)
+        at_floor = best <= _FLOOR
+        if (improved & at_floor).any():
+            np.copyto(best_solution, solution, where=improved)
+        active &= (best > tolerance) & ~(at_floor & ((stalled >= _PATIENCE) | ~(error < 1e3 * best)))
+        if not active[:used].any():
+            np.copyto(solution, best_solution, where=at_floor)
+            return True
+        history.append(best[:used].max())
+        if history[-1] > _FLOOR and len(history) > trial and _is_slow(history):
+            return False
+        work += direction @ _ratios(squares, previous, active)
+        direction, work = work, direction
+        image = times(direction)
+        lengths = _ratios(squares, _dots(direction, image), active)
+        solution += np.matmul(direction, lengths, out=work)
+        residual -= np.matmul(image, lengths, out=work)
+        previous = squares
+    raise DataError(
+        f"The absorbed effects did not converge in {counted(MOST_ITERATIONS, 'iteration')}: an error of "
+        f"{history[-1]:.0e} is left, so there are no estimates. Some factors nearly stand in for each other, or "
+        "the weights are extreme. Leave out a factor, or enter one that has few levels as C(column)."
+    )
 
 
 def _is_slow(errors: list[float]) -> bool:

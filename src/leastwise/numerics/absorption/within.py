@@ -18,6 +18,7 @@ from ..moments import Moments, Profile
 from ..parallel import in_parallel, serial_blas
 from ..types import EPS, Array
 from .levels import CACHED_LEVELS, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
+from .slopes import SlopeEffects, SlopeSolver
 from .solver import TOLERANCE, EffectsSolver
 
 _MOST_WAITING = 1 << 24  # values that are kept as they are, however few the levels
@@ -33,22 +34,29 @@ _ALLOWED = 3e-11  # the error of any combination of projected columns, as a shar
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Projection:
-    """The regression of each column on the dummies."""
+    """The regression of each column on the dummies, and on any slopes."""
 
     offsets: Array  # of each factor's levels
     stages: tuple[Array, ...]  # registers that add up to the effects: a solution, and any correction to it
     negligible: Array  # for a column that the effects explain, a bound on the norm of the rounding left; else 0
+    slopes: tuple[SlopeEffects, ...] = ()  # of each factor that has any
 
-    def __reduce__(self) -> tuple[Callable[..., "Projection"], tuple[Array, Array, Array]]:
+    def __reduce__(self) -> tuple[Callable[..., "Projection"], tuple[object, ...]]:
         """Travel without the spare lanes, whose number depends on the processor."""
-        return Projection.of_table, (self.offsets, self.table(np.arange(self.offsets[-1])), self.negligible)
+        return Projection.of_table, (
+            self.offsets,
+            self.table(np.arange(self.offsets[-1])),
+            self.negligible,
+            self.slopes,
+        )
 
     @staticmethod
-    def of_table(offsets: Array, table: Array, negligible: Array) -> "Projection":
-        return Projection(offsets=offsets, stages=tuple(map(to_registers, table)), negligible=negligible)
+    def of_table(offsets: Array, table: Array, negligible: Array, slopes: tuple[SlopeEffects, ...]) -> "Projection":
+        return Projection(offsets=offsets, stages=tuple(map(to_registers, table)), negligible=negligible, slopes=slopes)
 
-    def corrected(self, correction: Array) -> "Projection":
-        return replace(self, stages=(*self.stages, correction))
+    def corrected(self, correction: Array, of_slopes: tuple[SlopeEffects, ...] = ()) -> "Projection":
+        slopes = tuple(replace(own, table=own.table + more.table) for own, more in zip(self.slopes, of_slopes))
+        return replace(self, stages=(*self.stages, correction), slopes=slopes)
 
     def effects(self, combination: Array) -> Array:
         """The effects of a combination of the first columns."""
@@ -66,6 +74,8 @@ class Projection:
             within = aligned(block.width, block.size + -block.size % 8 + 8)
             _subtract(block.layout, codes, self.tables, aligned(4 * LANES, LANES, zeroed=True), within)
             within = within[:, : block.size]
+        for slopes in self.slopes:
+            within -= slopes(block, codes)[: block.width]
         for j in np.flatnonzero(self.negligible[: block.width]):
             within[j, np.abs(within[j]) * np.sqrt(block.masses) <= self.negligible[j]] = 0.0
         return within
@@ -366,11 +376,55 @@ class Columns:
     codes: Callable[[Block], Array]
     moments: Moments
 
-    def within(self, solver: EffectsSolver) -> Within:
-        """Project out the effects. If they take nearly all of some combination of the columns, do so twice."""
+    def within(self, solver: EffectsSolver | SlopeSolver) -> Within:
+        """Project out the effects. A column of which they leave only rounding becomes 0."""
         profile = Profile.of_moments(self.moments)
-        spreads = np.sqrt(profile.squares)
         sizes = np.sqrt(profile.weight) * profile.spread(centred=False)
+        if isinstance(solver, SlopeSolver):
+            projection = self._on_slopes(solver, profile)
+            moments = self._moments_of(projection)
+        else:
+            projection, moments = self._on_dummies(solver, profile, sizes)
+        rounding = sizes * np.maximum(_ROUNDING, 0.0 if self.moments.rounding is None else self.moments.rounding)
+        norms = _norms(moments)
+        explained = norms <= rounding
+        shares = np.divide(rounding, norms, out=np.zeros_like(norms), where=~explained)
+        moments = replace(moments, rounding=shares).select(np.where(explained, -1, np.arange(len(norms))))
+        return Within(replace(projection, negligible=np.where(explained, 2 * rounding, 0.0)), moments)
+
+    def _on_slopes(self, solver: SlopeSolver, profile: Profile) -> Projection:
+        """The solver's cross-products are rounded, so its solution is always corrected from what it leaves."""
+        offsets = offsets_of(solver.sizes)
+        spreads = np.sqrt(profile.squares)
+        effects, slopes = solver.solve(self._sums_with_slopes(self.of_block, solver, profile.mean), spreads, TOLERANCE)
+        effects[: offsets[1]] += profile.mean
+        projection = Projection.of_table(offsets, effects[None], np.zeros(len(spreads)), slopes)
+        left = self._sums_with_slopes(self._projected(projection), solver, np.zeros(len(spreads)))
+        effects, slopes = solver.solve(left, spreads, EPS)
+        return projection.corrected(to_registers(effects), slopes)
+
+    def _sums_with_slopes(self, of_block: Callable[[Block], Block], solver: SlopeSolver, shift: Array) -> Array:
+        """A row of sums for each effect. Those of a slope are its factor's, with its basis among the weights."""
+        codes_of_block = self.codes  # a closure goes to the workers, and must not take the rows with it
+        bases = solver.bases
+        sizes = solver.sizes
+
+        def summarise(rows: Block) -> tuple[LevelSums, ...]:
+            block = of_block(rows)
+            codes = codes_of_block(rows)
+            sums = [LevelSums.of(block, codes, offsets_of(sizes), shift)]
+            for basis in bases:
+                own = slice(basis.factor, basis.factor + 1)
+                for values in basis(rows, codes):
+                    weighted = replace(block, weights=values * block.masses, counts=None)
+                    sums.append(LevelSums.of(weighted, codes[own], offsets_of(sizes[own]), shift))
+            return tuple(sums)
+
+        return np.vstack([to_matrix(sums.totals(), len(shift)) for sums in self.rows.reduce(summarise)])
+
+    def _on_dummies(self, solver: EffectsSolver, profile: Profile, sizes: Array) -> tuple[Projection, Moments]:
+        """If the effects take nearly all of some combination of the columns, the solution is corrected."""
+        spreads = np.sqrt(profile.squares)
         offsets = offsets_of(solver.system.cells.sizes)
         effects = self._sums(self.of_block, offsets, profile.mean)
         sums = effects.copy()
@@ -384,12 +438,7 @@ class Columns:
             solver.solve(correction, _norms(moments), tolerance=EPS)
             projection = projection.corrected(correction)
             moments = self._moments_of(projection)
-        rounding = sizes * np.maximum(_ROUNDING, 0.0 if self.moments.rounding is None else self.moments.rounding)
-        norms = _norms(moments)
-        explained = norms <= rounding
-        shares = np.divide(rounding, norms, out=np.zeros_like(norms), where=~explained)
-        moments = replace(moments, rounding=shares).select(np.where(explained, -1, np.arange(len(norms))))
-        return Within(replace(projection, negligible=np.where(explained, 2 * rounding, 0.0)), moments)
+        return projection, moments
 
     def shares_explained(self, solver: EffectsSolver) -> Array:
         """The R² of each column on each factor by itself, as (factors, columns); NaN for a constant one."""
@@ -416,8 +465,8 @@ class Columns:
 
 
 def block_of(columns: Array, rows: Block) -> Block:
-    """An array of shape (columns, rows) as a block, with the weights of some rows."""
-    return Block([columns.T], rows.size, weights=rows.weights, counts=rows.counts)
+    """An array of shape (columns, rows) as a block, with the weights and keys of some rows."""
+    return Block([columns.T], rows.size, weights=rows.weights, counts=rows.counts, keys=rows.keys)
 
 
 def _less_explained(moments: Moments, sums: Array, effects: Array) -> Moments | None:
