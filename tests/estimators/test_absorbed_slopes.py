@@ -104,7 +104,7 @@ def test_the_origin_of_time_costs_no_digits(origin, either_solver):
     years = [1.0 * (data.year == year) for year in range(2002, 2006)]
     columns = [data.x, *dummies[1:], *(dummy * (data.year - 2001) for dummy in dummies), *years]
     fit = lw.fit("y ~ x | worker[t] + year", data)
-    close(fit.coef[0], float(exact_fit(columns, data.y)[1]), 1e-14)
+    close(fit.coef[0], float(exact_fit(columns, data.y)[0][1]), 1e-14)
     close(fit.predict(data), lw.fit("y ~ x | worker[I(year - 2001)] + year", data).fitted, 0, atol=1e-13)
 
 

@@ -17,7 +17,6 @@ import leastwise as lw
         ("y ~ i.g#c.x", "a:b"),
         ("y ~ g + (x = z)", "endogenous ~ instruments"),
         ("y ~ g + [x ~ z]", "endogenous ~ instruments"),
-        ("y ~ z | g[x]", "C(state):year | state"),
         ("y ~ i(g, ref='a')", "C(time, ref=-1)"),
         ("ln(y) ~ x", "log(x)"),
         ("y ~ x.shift(1)", "lag(x)"),

@@ -152,7 +152,7 @@ class SlopeSolver:
         self._offsets = offsets_of([self.sizes[owner] for owner in self._owners])
         variables = [own.keys.view(float)[codes] for own, codes in zip(table.levels[factors:], cells.codes[factors:])]
         scales = [cells.level_mass(factor) ** -0.5 for factor in range(factors)]
-        values = []
+        values: list[Array] = []
         for factor, span in enumerate(spans_of(n_slopes)):
             if variables[span]:
                 codes = cells.codes[factor]
