@@ -72,9 +72,7 @@ MODELS = {
     "Absorbed": absorbed({}),
     "Absorbed, ridge": absorbed({"penalty": lw.Ridge(0.15)}, {"penalty": lw.Ridge(0.04, **_FREE_DUMMIES)}),
     "Absorbed, two-stage": Model("y ~ x + g | unit | price ~ z", dummies=Model("y ~ x + g + C(unit) | price ~ z")),
-    "Absorbed slopes": Model(
-        "y ~ x + price + g | unit[time]", dummies=Model("y ~ x + price + g + C(unit) * time")
-    ),
+    "Absorbed slopes": Model("y ~ x + price + g | unit[time]", dummies=Model("y ~ x + price + g + C(unit) * time")),
     "Absorbed, Huber": absorbed({"loss": "huber"}),
     "Mixed": Model("y ~ x + price + g + (1 + price | unit) + (1 | team)"),
     "Logistic": Model("event ~ x + price + g", {"family": "binomial"}),
