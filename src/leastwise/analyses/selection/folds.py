@@ -447,7 +447,7 @@ def _fold_summariser(dataset: Dataset, folds: Folds, penalised: bool, design: De
     whole = moments_for(dataset, design, penalised, iterative=False)
     if whole is None or (penalised and count * design.width**2 > MOST_CELLS and not dataset.source.distributed):
         return None
-    return Summariser(partial(_fold_moments, folds), exact=whole.exact or not penalised, batch_scale=4)
+    return Summariser(partial(_fold_moments, folds), exact=whole.exact or not penalised, batch_scale=8)
 
 
 def _fold_moments(folds: Folds, block: Block, exact: bool) -> FoldMoments:
