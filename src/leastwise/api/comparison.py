@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from ..analyses.comparison import (
     Comparison,
@@ -102,7 +102,7 @@ def compare(
         >>> round(table.tests[0].p, 4)
         0.0015
     """
-    given = unpacked(fits)
+    given = cast("list[Fit | Pooled]", unpacked(fits))
     if not given or not all(isinstance(fit, Fit | Pooled) for fit in given):
         raise OptionError("compare takes one or more results of lw.fit or lw.pool.")
     names = [f"({i + 1})" for i in range(len(given))] if names is None else list(map(str, names))

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,6 +11,9 @@ import leastwise as lw
 from ..core.errors import OptionError, Unsupported, require_choice
 from .flags import flag, parse_count, refuse_given
 from .output import print_notes, save_figure, show_pages, show_result, writing_standard_output
+
+if TYPE_CHECKING:
+    from ..analyses.pooling import Pooled
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def many_fits(
     return lw.rolling(formula, file, window=window, by=many.by, min_rows=many.min_rows, **options)
 
 
-def show_pooled(pooled: "lw.Pooled", ratios: bool, output: str | None, as_json: bool) -> None:
+def show_pooled(pooled: "Pooled", ratios: bool, output: str | None, as_json: bool) -> None:
     show_result(pooled, as_json, output, **({"ratios": pooled.ratios()} if ratios else {}))
 
 

@@ -190,13 +190,16 @@ def forest_figure(forest: Forest, title: str, ax: Axes | None = None) -> Figure:
 
 def draw_forest(axes: Axes, forest: Forest) -> None:
     ticks = np.arange(len(forest.names))
+    axes.set_xscale("log" if forest.are_ratios else "linear")
     axes.axvline(1.0 if forest.are_ratios else 0.0, color=GREY, linewidth=1)
-    axes.hlines(ticks, forest.low, forest.high, color=BLUE, linewidth=2)
+    ends = np.array([forest.low, forest.high], float)
+    if forest.are_ratios:
+        ends[ends == 0] = np.nan  # it has underflowed, and would upset the axis
+    axes.hlines(ticks, ends[0], ends[1], color=BLUE, linewidth=2)
     axes.plot(forest.estimate, ticks, "o", color=BLUE, markersize=5)
     axes.set_yticks(ticks, [literal(name) for name in forest.names])
     axes.set_ylim(len(ticks) - 0.4, -0.6)
     if forest.are_ratios:
-        axes.set_xscale("log")
         _label_log_axis(axes)
     else:
         axes.locator_params(axis="x", nbins=5)
@@ -208,7 +211,7 @@ def _label_log_axis(axes: Axes) -> None:
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     low, high = axes.get_xlim()
-    steps = LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,))
+    steps = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=6)
     axes.xaxis.set_major_locator(MaxNLocator(5) if high < 6 * low else steps)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()

@@ -206,6 +206,8 @@ def test_ratios_are_drawn_about_1_on_a_log_axis_without_the_baseline():
     axes = lw.fit("vs ~ mpg + am", CARS, family="binomial").ratios().plot().axes[0]
     assert axes.get_xscale() == "log" and tick_labels(axes.yaxis) == ["mpg", "am"]
     assert list(axes.lines[0].get_xdata()) == [1, 1]
+    axes = lw.fit("gear ~ mpg", CARS, family="multinomial").ratios().plot().axes[0]
+    assert tick_labels(axes.yaxis) == ["4:mpg", "5:mpg"]
 
 
 def test_the_groups_of_a_mixed_model_are_drawn_with_the_data():

@@ -291,8 +291,8 @@ def _forest(family: Family, rows: Sequence[Estimate]) -> Forest:
     if len(rows) > _MOST_NAMES:
         raise OptionError(f"A plot has room for {_MOST_NAMES} estimates, not {len(rows):,}. Ask for fewer.")
     is_ratio = family.kind in ("pairs", "ratios") and not family.link.is_linear
-    if family.kind == "ratios":  # the intercept is a baseline, and no ratio
-        rows = rows[family.model.design.intercept :] or rows
+    if family.kind == "ratios":  # an intercept is a baseline, and no ratio
+        rows = rows[family.model.design.intercepts :] or rows
     quantity = {"means": "", "slopes": "Change in ", "pairs": "Ratio of " if is_ratio else "Difference in "}
     predictors = {*Predictors(family.model.design).by_name, *family.groups_of_rows}
     return Forest(
