@@ -139,3 +139,8 @@ def test_a_comparison_has_the_pooled_numbers_and_none_of_a_single_imputation():
     ]:
         with pytest.raises(lw.OptionError, match="pooled"):
             lw.compare(pooled, **options)
+
+
+def test_a_subset_that_chooses_imputations_is_not_said_to_leave_out_nothing():
+    pooled = lw.pool(lw.fit_many("chl ~ bmi", LONG, by="imputation", subset="imputation > 1"))
+    assert pooled.n_imputations == 4 and not pooled.notes

@@ -176,7 +176,8 @@ def pool(models: Sequence[FittedModel], level: float) -> Pooled:
         fmi,
     )
 
-    notes = [replace(note, warn=False) for model in models for note in model.notes if note.warn]
+    warned = (note for model in models for note in model.notes if note.warn)
+    notes = [replace(note, warn=False) for note in warned if note.code != "subset"]  # which may choose imputations
     if (coef == coef[0]).all():
         message = "The fits have the same estimates, so no imputed value reaches this model."
         notes.append(Note("identical_fits", message, warn=True))
