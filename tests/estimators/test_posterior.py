@@ -17,9 +17,9 @@ def marginal(X, y, prior_variance, variances, flat):
     return stats.multivariate_normal(cov=covariance).logpdf(contrasts.T @ y)
 
 
-@pytest.mark.parametrize("other", ["mpg ~ wt + hp", "mpg ~ wt | cyl", "mpg ~ 0 + wt", "log(mpg) ~ wt"])
+@pytest.mark.parametrize("other", ["mpg ~ hp | cyl", "mpg ~ wt | cyl[qsec]", "mpg ~ wt", "log(mpg) ~ wt | cyl"])
 def test_a_comparison_says_when_the_evidence_cannot_rank_its_models(other):
-    fits = [lw.fit(formula, dataset("mtcars"), penalty=lw.GaussianPrior(1)) for formula in ("mpg ~ wt", other)]
+    fits = [lw.fit(formula, dataset("mtcars"), penalty=lw.GaussianPrior(1)) for formula in ("mpg ~ wt | cyl", other)]
     assert ("different_evidence" in codes(lw.compare(fits))) == ("hp" not in other)
 
 

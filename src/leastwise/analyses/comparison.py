@@ -406,7 +406,7 @@ def on_evidence(models: Models) -> list[Note]:
 
     def subject(model: FittedModel) -> tuple[object, ...]:
         design = model.design
-        return design.response, design.intercept, {frozenset(factor.labels) for factor in design.formula.absorbed}
+        return design.response, design.intercept, {span for factor in design.formula.absorbed for span in factor.spans}
 
     weighed = (model for model in models.values() if is_defined(model.statistics.get("log_evidence")))
     if not any(how_rows_differ(one, other) or subject(one) != subject(other) for one, other in pairwise(weighed)):
