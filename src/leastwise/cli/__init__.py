@@ -1,13 +1,16 @@
 """The `leastwise` command."""
 
+import dataclasses
 import gc
 import io
 import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from functools import cache, partial
+from typing import Any, NoReturn
 
 from ..core.errors import LeastwiseError, LeastwiseWarning
 from ..core.front import command_front
@@ -45,10 +48,27 @@ def run(arguments: list[str]) -> None:
 def _prepare_process() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(500_000)  # imports make many objects and no garbage
+    # Compiling our dataclasses' methods would take a third of a small run. Python 3.13 has a quicker way of its own.
+    if create := vars(dataclasses).get("_create_fn"):
+        vars(dataclasses)["_create_fn"] = partial(_DeferredMethod, create)
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves 1 GB, which `ulimit -v` counts
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+class _DeferredMethod:
+    """A method that `dataclasses` writes, compiled when it is first used. Most never are."""
+
+    def __init__(self, create: Callable[..., Any], name: str, *arguments: object, **options: object) -> None:
+        self.__name__ = name
+        self._function = cache(partial(create, name, *arguments, **options))
+
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        return self._function().__get__(instance, owner)
+
+    def __call__(self, *arguments: object) -> object:
+        return self._function()(*arguments)
 
 
 def _fail(message: str) -> NoReturn:
