@@ -35,6 +35,7 @@ from .fingerprint import Checksums, Fingerprint, subjects_of, unreadable
 from .options import File
 
 T = TypeVar("T")
+_UNSPLIT_ROWS = 10_000  # BLAS splits a longer sum among its threads, which moves its last bits
 _MANY_ROWS = 200_000  # from here, a column's checksum is worth a thread
 Merge = Callable[[T | None, T | None], T | None]  # of the summaries of neighbouring rows; None stands for no rows
 KeySets = Mapping[tuple[str, ...], str]  # each set of keys that records have, and the first such record for messages
@@ -191,8 +192,8 @@ class Source(ABC):
 
     def reduce(self, needs: Needs, most_rows: int, summarise: Callable[[Batch], T], merge: Merge[T]) -> T | None:
         """Summarise every batch and merge the results in row order."""
-        is_one_batch = self.size is not None and self.size <= most_rows
-        with nullcontext() if is_one_batch else serial_blas():
+        is_short = self.size is not None and self.size <= min(most_rows, _UNSPLIT_ROWS)
+        with nullcontext() if is_short else serial_blas():
             if self.is_at_hand:
                 return reduce(merge, shared_map(summarise, list(self.batches(needs, most_rows))), None)
             if self.in_memory:

@@ -41,7 +41,7 @@ alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
 def thread_count() -> int:
-    if alone.get():
+    if alone.get() or python_allowance.seconds:
         return 1
     if chosen := os.environ.get("LEASTWISE_THREADS"):
         if not chosen.isdecimal() or not int(chosen):
@@ -114,7 +114,7 @@ def shared_map(function: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
 
     Standing helpers share them with the caller, who takes the next one not begun instead of waiting for a result.
     """
-    if len(items) < 2 or python_allowance.seconds or (threads := thread_count()) == 1:
+    if len(items) < 2 or (threads := thread_count()) == 1:
         yield from map(function, items)
         return
     pending: dict[int, Future[T]] = {}

@@ -1,6 +1,7 @@
 """All checks of a fit: their one pass over the rows, the leading advice, and the result as it is printed."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,7 @@ from ...model.finding import Finding, Remedy
 from ...model.fitted import FittedModel
 from ...model.rows import training_rows
 from ...numerics.block import Block
+from ...numerics.parallel import serial_blas
 from ...numerics.types import Array
 from . import (
     collinearity,
@@ -180,6 +182,11 @@ class Influence(Result):
 
 
 def check(model: FittedModel, data: NewData | None, order: ColumnOption) -> Checks:
+    with serial_blas() if model.design.width <= _NARROW else nullcontext():  # its threads would move the last bits
+        return _check(model, data, order)
+
+
+def _check(model: FittedModel, data: NewData | None, order: ColumnOption) -> Checks:
     if model.design.by_class:
         model.require(Ability.PREDICTION)
     examined, notes = _solved_directly(model, data)
