@@ -20,6 +20,28 @@ LEASTWISE = [sys.executable, "-m", "leastwise", "fit", "--json"]
 PEAK = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
 
 
+def _job(command: str, *arguments: str) -> list[str]:
+    return ["-m", "leastwise", command, "rows.csv", *arguments, "--json"]
+
+
+FIT_ARRAYS = (
+    "import numpy, leastwise; rows = numpy.load('rows.npz'); print(leastwise.fit(rows['X'], rows['y']).to_dict())"
+)
+FIRST_JOBS = {
+    "Least squares on arrays": ["-c", FIT_ARRAYS],
+    "Least squares on a CSV": _job("fit", "y ~ . - g"),
+    "Clustered errors": _job("fit", "y ~ . - g", "--cluster", "g"),
+    "Absorbed effects": _job("fit", "y ~ column_0 + column_1 | g"),
+    "Groups": _job("fit", "y ~ column_0 + column_1", "--by", "g"),
+    "A logit": _job("fit", "I(y > 1) ~ column_0 + column_1", "--family", "binomial"),
+    "A mixed model": _job("fit", "y ~ column_0 + column_1 + (1 | g)"),
+    "A lasso path": _job("path", "y ~ . - g"),
+    "A median": _job("fit", "y ~ . - g", "--loss", "quantile:0.5"),
+    "The checks": _job("check", "y ~ . - g"),
+    "The report": _job("check", "y ~ . - g", "--report", "report.html"),
+}
+
+
 def estimates(*arguments: Any, **options: Any) -> list[float]:
     done = subprocess.run([*LEASTWISE, *arguments], capture_output=True, check=True, **options)
     return [row["estimate"] for row in json.loads(done.stdout)["coefficients"]]
@@ -37,11 +59,35 @@ def start_up() -> Iterator[Row]:
     )
     contenders = {"ours": lambda: sorted(estimates(CARS, formula)), "theirs": lambda: json.loads(python(script))}
     times = side_by_side(contenders, same(sorted(estimates(CARS, formula)), 1e-9))
-    yield Row("The command on 32 rows", times["ours"], "a statsmodels script", times["theirs"], 3)
+    yield Row("The command on 32 rows", times["ours"], "a statsmodels script", times["theirs"], 4)
+
+
+def first_runs() -> Iterator[Row]:
+    """Each job with no kernel compiled, and then again: within 1.5 times on small data, and 3 s more on large."""
+    for n in (32, 10_000, 1_000_000):
+        X, y = regression(n, 10)
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(f"{folder}/rows.npz", X=X, y=y)
+            frame = pl.DataFrame(X).with_columns(y=y, g=np.arange(n) % int(n**0.5))
+            frame.write_csv(f"{folder}/rows.csv", float_precision=5)
+            for work, arguments in FIRST_JOBS.items():
+                first, later = _first_and_later(arguments, folder)
+                target = 1 / 1.5 if n <= 10_000 else later / (later + 3)
+                yield Row(f"{work}, {n:,} rows, first run", first, "a later run", later, target)
+
+
+def _first_and_later(arguments: list[str], folder: str) -> tuple[float, float]:
+    """The seconds of two runs, of which the first finds an empty cache. They must print the same."""
+    seconds, outputs = [], set()
     with tempfile.TemporaryDirectory() as cache:
-        began = time.perf_counter()
-        estimates(CARS, formula, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-        yield Row("Its first run ever", time.perf_counter() - began, "a statsmodels script", times["theirs"], 1)
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+        for _ in range(2):
+            began = time.perf_counter()
+            line = [sys.executable, *arguments]
+            outputs.add(subprocess.run(line, cwd=folder, env=environment, capture_output=True, check=True).stdout)
+            seconds.append(time.perf_counter() - began)
+    assert len(outputs) == 1, arguments
+    return seconds[0], seconds[1]
 
 
 def _timed(*arguments: str) -> tuple[float, float, Any]:

@@ -36,7 +36,7 @@ SUITES = [
     *(absorbed.realistic_panel, absorbed.panel_file),
     *(mixed.random_slopes, mixed.crossed_effects, mixed.growth_file, mixed.repeated_measures),
     *(many.groups, many.windows, many.window_sizes, many.responses, many.million_groups),
-    *(commands.start_up, commands.big_file),
+    *(commands.start_up, commands.first_runs, commands.big_file),
 ]
 
 

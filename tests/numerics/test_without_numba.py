@@ -9,8 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 import leastwise as lw
+from leastwise.data.columns import Labels
+from leastwise.data.keys import fingerprints
+from leastwise.inference.tails import t_two_sided
 from leastwise.numerics.affine import evaluate
 from leastwise.numerics.block import Block
 from leastwise.numerics.factor import factorise
@@ -86,6 +90,58 @@ def test_whole_fits(both_ways, options):
 
     compiled, in_python = both_ways(record)
     assert in_python == compiled
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "huber", "weights": "qsec", "frequency": "gear"},
+        {"solver": lw.SGD(max_iter=5), "weights": "qsec"},
+        {"solver": lw.SGD(max_iter=5, batch_size=5), "penalty": lw.ElasticNet(0.5, 0.5, positive=True)},
+        {"solver": lw.AdaGrad(max_iter=5, batch_size=3), "penalty": lw.Lasso(0.5)},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_iterations(both_ways, options):
+    compiled, in_python = both_ways(
+        lambda: lw.fit("mpg ~ wt + hp + drat", ROOT / "examples/mtcars.csv", **options).coef
+    )
+    assert_allclose(in_python, compiled, rtol=1e-11)
+
+
+def test_many_tails(both_ways):
+    sizes = np.r_[0, np.inf, np.nan, np.geomspace(1e-12, 1e6, 700)]
+    t, df = np.meshgrid(sizes, [0, 0.5, 1, 7.3, 100, 1e4, 1e12, np.inf, np.nan])
+    assert_allclose(*both_ways(lambda: t_two_sided(t, df)), rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("family", [None, "binomial"])
+def test_threads_of_blas_move_no_bit_of_the_checks(family):
+    X = np.random.default_rng(0).normal(size=(12_000, 4))
+    fit = lw.fit(X[:, 1:], 1.0 * (X[:, 0] > X[:, 1]), family=family)
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(fit.check().to_dict())
+    assert found[0] == found[1]
+
+
+def test_labels_have_the_same_fingerprints(both_ways):
+    names = ["0", "-0", "007", "-12", "1.5", "é", "firm 1", "-", *map(str, [2**63 - 1, 2**63, -(2**63), -(2**63) - 1])]
+    assert_array_equal(*both_ways(lambda: fingerprints(Labels.encode(names))))
+
+
+def test_threads_do_not_move_the_change_to_kernels(monkeypatch, batch_rows):
+    batch_rows(50)
+    X = np.random.default_rng(0).normal(size=(15_000, 40))
+    fits = []
+    for threads in "13":
+        monkeypatch.setenv("LEASTWISE_THREADS", threads)
+        monkeypatch.setattr(python_allowance, "seconds", 0.02)
+        fits.append(lw.fit(X[:, 1:], X[:, 0]).coef)
+        assert not python_allowance.seconds
+    assert_array_equal(*fits)
 
 
 def test_text_as_clusters(both_ways):

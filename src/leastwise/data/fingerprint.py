@@ -145,6 +145,7 @@ def _checksum(column: Column, subject: Subject, rows: Array) -> Checksum:
     is_key = isinstance(column, Labels) or (subject.role == "key" and not isinstance(column, Dates))
     cells = np.ascontiguousarray(fingerprints(column)) if is_key else np.ascontiguousarray(column, float)
     words = cells.reshape(-1).view(np.uint64)
+    words.flags.writeable = False  # as some sources' are, so that the kernel is compiled once
     return _sum_words(words, not is_key, rows if len(rows) == len(words) else _NO_ROWS)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .kernels.jit import helper, rare_kernel
 from .types import EPS, Array
 
-_LARGEST_DF = 1e25  # beyond this, no digit changes
+LARGEST_DF = 1e25  # beyond this, no digit changes
 _MOST_STEPS = 350  # towards a quantile, each by a factor of e at most. Then its square would overflow
 
 
@@ -22,7 +22,7 @@ def upper_tails(f: Array, df: Array, df_resid: Array, tails: Array) -> None:
         tails[i] = _tail_and_slope(f[i], df[i], df_resid[i])[0]
 
 
-@rare_kernel(seconds=lambda tail, df, _: 2e-4 * df.size)
+@rare_kernel(seconds=lambda tail, df, _: 1e-4 * df.size)
 def t_quantiles(tail: float, df: Array, quantiles: Array) -> None:
     """Fill `quantiles` with the t whose two tails have this area, by Newton's method on log area against log t."""
     for i in range(df.size):
@@ -46,7 +46,7 @@ def _tail_and_slope(f: float, df: float, df_resid: float) -> tuple[float, float]
     """The tail is I_x(a, b), and x^a·y^b / B(a, b) is how fast it falls with log f."""
     if not (f >= 0 and df > 0 and df_resid > 0):
         return np.nan, np.nan
-    a = (df_resid if df_resid < _LARGEST_DF else _LARGEST_DF) / 2
+    a = (df_resid if df_resid < LARGEST_DF else LARGEST_DF) / 2
     b = df / 2
     odds = b / a * f
     if odds == np.inf:

@@ -16,6 +16,7 @@ from ..numerics.kernels.descent import (
     gram_sweeps,
     sweeps_before_newton,
 )
+from ..numerics.kernels.jit import python_allowance
 from ..numerics.types import Array
 from .driver import Solver, Steps, StoppingRule
 from .problem import ColumnLoss, GramLoss, LinearMap, Point, Problem, SquaredLoss
@@ -99,6 +100,11 @@ class GramSweeper:
     positive: Array
 
     def minimise(self, u: Array, l1: Array, l2: Array, tol: float) -> None:
+        if python_allowance.covers(1e-4):  # in Python a sweep costs more, and a warm start mostly has the right support
+            self.newton(u, l1, l2)
+            rss, score = self.loss.at(u)
+            if duality_gap(u, score, float(rss), l1, l2, self.positive) <= tol:
+                return
         for _ in range(_MOST_ROUNDS):
             if self.sweep(u, l1, l2, tol, max_sweeps=sweeps_before_newton(u)) <= tol:
                 return

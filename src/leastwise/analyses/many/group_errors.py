@@ -271,7 +271,7 @@ def _influences(
             out[row, j] *= score
 
 
-@numpy_form(_influences, seconds=lambda *arguments: arguments[-1].shape[1] * 4e-8 * (arguments[-1].size + 10_000))
+@numpy_form(_influences, seconds=lambda *arguments: arguments[-1].shape[1] * 2e-8 * (arguments[-1].size + 10_000))
 def _influences_of_all_rows(
     matrix: Array, weights: Any, groups: Any, triangles: Array, power: int, leverage: Array, out: Array
 ) -> None:

@@ -203,7 +203,7 @@ class DevianceProblem(Problem):
             yield point if self.smooth else self.at(self.proximal(average - rate * point.gradient, rate))
 
 
-@small_kernel(seconds=lambda matrix, *_: 4e-6 * matrix.size, kind=loose_kernel)
+@small_kernel(seconds=lambda matrix, *_: 2e-5 * matrix.size, kind=loose_kernel)  # as if for several epochs
 def _epoch(
     matrix: Array,
     rows: Array,

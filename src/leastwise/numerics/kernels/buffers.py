@@ -280,7 +280,7 @@ def shifted(block: Block, shift: Array) -> Array:
     buffer = np.empty((block.width + 1, block.size + LANES))
     if not block.width:
         buffer[0] = 1.0
-    elif python_allowance.covers(2e-5 + 2e-9 * buffer.size):
+    elif python_allowance.covers(2e-5 + 1e-9 * buffer.size):
         buffer[0] = 1.0
         with np.errstate(all="ignore"):
             buffer[1:, : block.size] = as_columns(block) - shift[: block.width, None]

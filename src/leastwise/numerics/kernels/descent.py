@@ -4,6 +4,9 @@ With r = y − Au, `rss` is ‖r‖² and `score` is A'r, the negated gradient o
 coefficients that may not be negative.
 """
 
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 
 from ..types import EPS, Array
@@ -221,7 +224,7 @@ def column_sweeps(
                 u[j] = new
 
 
-@small_kernel(seconds=lambda matrix, *_: 5e-7 * matrix.size, kind=loose_kernel)
+@loose_kernel
 def squared_row_norms(matrix: Array, centre: Array, inverse_scale: Array) -> Array:
     """‖aᵢ‖² for each centred and scaled row."""
     norms = np.empty(matrix.shape[0])
@@ -257,11 +260,7 @@ def _fetch_ahead(matrix: Array, response: Array, mass: Array, order: Array, visi
             prefetch(matrix.ctypes.data + order[visit + _ROWS_AHEAD] * matrix.strides[0] + offset)
 
 
-def _seconds_of_steps(*_: Array, order: Array, u: Array, **others: object) -> float:
-    return 4e-6 * order.size * u.size
-
-
-@small_kernel(_seconds_of_steps, kind=loose_kernel)
+@loose_kernel
 def dense_steps(
     matrix: Array,
     centre: Array,
@@ -324,6 +323,38 @@ def dense_steps(
             iterate_sum[j] += u[j]
             batch_score[j] = 0.0
         waiting = batch
+
+
+def _rows_at_once(batch: int, l1: Array, l2: Array, positive: Array, gradient_squares: Array, **_: object) -> int:
+    """How many rows NumPy can visit together: a batch, or a run of rows if each step is linear in the one before."""
+    is_linear = batch == 1 and not (l1.any() or l2.any() or positive.any() or gradient_squares.size)
+    return 32 if is_linear else batch
+
+
+@numpy_form(dense_steps, seconds=lambda *_, order, **named: 6e-5 * (1 + order.size / _rows_at_once(**named)))
+def _dense_steps_by_numpy(matrix: Array, centre: Array, **named: Any) -> None:
+    given = SimpleNamespace(**named)
+    u = given.u
+    run = _rows_at_once(**named)
+    for rows in np.split(given.order, range(run, given.order.size, run)):
+        scaled = (matrix[rows, : u.size] - centre) * given.inverse_scale
+        residuals = (given.response[rows] - scaled @ u) * given.mass[rows] / given.batch
+        if run > given.batch:  # each residual is less by what the steps before it explain
+            explained = np.tril(scaled @ scaled.T, -1) * (given.step * given.mass[rows, None])
+            for i in range(1, len(rows)):
+                residuals[i] -= explained[i] @ residuals
+            iterates = u + np.cumsum(given.step * residuals[:, None] * scaled, axis=0)
+        else:
+            score = residuals @ scaled
+            rate = given.step
+            if given.gradient_squares.size:
+                given.gradient_squares += score * score
+                rate = rate / (np.sqrt(given.gradient_squares) + ADAGRAD_EPSILON)
+            moved = u + rate * score
+            shrunk = moved - moved.clip(np.where(given.positive, -np.inf, -rate * given.l1), rate * given.l1)
+            iterates = shrunk[None] / (1 + rate * given.l2)
+        u[:] = iterates[-1]
+        given.iterate_sum += iterates.sum(axis=0)
 
 
 @loose_kernel

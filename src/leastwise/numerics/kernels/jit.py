@@ -4,7 +4,8 @@ A kernel may call what is in its own file, in this folder and in the one above: 
 
 Loading Numba takes far longer than a fit of a few thousand rows, and compiling longer still. So kernels first run as
 Python, or give way to NumPy, until the data prove large or the process has gone on for a while. The two ways agree to
-rounding. Which one a call takes depends on the sizes of the calls before it, and never on the clock or on threads.
+rounding. Which one a call takes depends on the sizes of the calls before it, and never on the clock, on threads or on
+what is compiled already: a first run has to give the bits of a later one.
 """
 
 import os
@@ -29,7 +30,7 @@ _MANY_ROWS = 20_000
 class _Allowance:
     """The seconds that this process may yet spend on doing without compiled kernels.
 
-    While any are left, `ordered_map` starts no threads, so that they are spent in one order.
+    While any are left, `thread_count` is 1, so that they are spent in one order.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -87,10 +88,10 @@ class Kernel(Deferred):
 class _RareKernel(Kernel):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
-        self._own = _Allowance(seconds=0.02)
+        self._own = _Allowance(seconds=0.05)
 
     def __call__(self, *arguments: object, **named: object) -> object:
-        if self._own.seconds and self.seconds and self._own.covers(2e-3 + self.seconds(*arguments)):
+        if self._own.seconds and self.seconds and self._own.covers(5e-4 + self.seconds(*arguments)):
             with np.errstate(all="ignore"):
                 return self.in_python(*arguments)
         return super().__call__(*arguments)
