@@ -376,7 +376,8 @@ def _sum_groups_by_slices(
         rows = bounds[groups, None] + np.arange(length)
         shifts = shifts_by_numpy(matrix[rows[:, [0, length // 2, -1]]], width, intercept)
         high, *low = matrix[rows, :, :width].transpose(2, 0, 3, 1)
-        sums = sum_by_slices(high, sum(low), _roots(masses[rows][:, None]) if masses.size else None, shifts[..., None])
+        roots = _roots(masses[rows][:, None]) if masses.size else None
+        sums = sum_by_slices(high, np.asarray(sum(low)), roots, shifts[..., None])
         tables[groups, :width, :, :width] = sums.transpose(1, 2, 0, 3)
         tables[groups, width, 0, :width] = shifts
     packed[:] = tables.reshape(len(tables), -1)[:, entries]

@@ -346,7 +346,8 @@ def _partial_sums(series: Series, shifts: Array, origins: Array, direction: int,
     values = np.array(two_sum(high, low + sum(leftover)))
     masses = (depths > 0) * (series.masses[rows] if series.masses.size else 1.0)
     i, j = np.triu_indices(shifts.shape[1])
-    sums = np.array(multiply(*np.array(multiply(*values, masses[:, None], 0.0))[..., i], *values[..., j]))
+    weighted = np.array(multiply(values[0], values[1], masses[:, None], 0.0))[..., i]
+    sums = np.array(multiply(weighted[0], weighted[1], *values[..., j]))
     steps = 2 ** np.arange(int(counts.max()).bit_length())
     for step, phase in [*zip(steps, 0 * steps), *zip(steps[::-1], steps[::-1])]:  # Brent and Kung's scan
         at = np.flatnonzero((depths % (2 * step) == phase) & (depths > step))

@@ -364,7 +364,7 @@ def solve_by_numpy(lockstep: Lockstep, tables: Array, fits: Array, solved: Solve
     if len(solved.triangles):
         solved.triangles[fits] = cells[np.tril_indices(width)].transpose(2, 0, 1)
     lockstep = lockstep._replace(fits=fits, cells=cells, columns=columns)
-    for lane in np.flatnonzero(rank < width - 1 - first):
+    for lane in np.flatnonzero(rank < width - 1 - first).tolist():
         _mark_dependencies(lockstep, lane, solved)
     return lockstep
 
@@ -388,7 +388,7 @@ def _predict_rows(cells: Array, columns: Array, lanes: Any, rows: Array, chosen:
     response = cells.shape[0] - 2
     predictions = 0.0 - np.asarray(_combination(cells, response, lanes, rows, chosen))
     values = rows[chosen, 0].T
-    for i in np.flatnonzero(~cells[1:response, 1:response, 0].diagonal().all(axis=0)) + 1:
+    for i in (np.flatnonzero(~cells[1:response, 1:response, 0].diagonal().all(axis=0)) + 1).tolist():
         size = abs(values[i]) + EPS * columns[_SIZE, i, lanes] + abs(cells[i, :i, 0][:, lanes] * values[:i]).sum(axis=0)
         holds = abs(_combination(cells, i, lanes, rows, chosen) + values[i]) <= 1e-12 * size
         predictions[~holds & (cells[i, i, 0, lanes] == 0)] = np.nan

@@ -35,7 +35,7 @@ def halves(value: Part) -> tuple[Part, Part]:
     return upper, value - upper
 
 
-def _exact_product(a: Part, b: Part) -> tuple[Part, Part]:
+def _exact_product(a: Any, b: Any) -> tuple[Any, Any]:
     """a·b and its rounding error (Dekker)."""
     a_high, a_low = halves(a)
     b_high, b_low = halves(b)
