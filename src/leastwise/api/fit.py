@@ -576,7 +576,13 @@ class Fit(Result):
         return _issued(invert(self._with_random(random)._model, y, of, at, kind, level, weights, back_transform))
 
     def monitor(
-        self, new: NewData, y: ColumnLike | None = None, *, weights: ColumnOption = None, random: bool = True
+        self,
+        new: NewData,
+        y: ColumnLike | None = None,
+        *,
+        weights: ColumnOption = None,
+        subset: ColumnOption = None,
+        random: bool = True,
     ) -> Monitoring:
         """Test whether new rows are like the training rows, and whether the model still predicts them.
 
@@ -584,6 +590,7 @@ class Fit(Result):
             new: The rows. Without the response, only their predictors are judged.
             y: The response, when `new` is X.
             weights: The rows' weights, if they lack the fit's column of them.
+            subset: As in `score`.
             random: As in `predict`.
 
         Returns:
@@ -591,12 +598,12 @@ class Fit(Result):
 
         Examples:
             >>> fit = lw.fit("unemp ~ consumption", "examples/us_macro.csv", subset="row() <= 100")
-            >>> fit.monitor("examples/us_macro.csv").drift.drifted
+            >>> fit.monitor("examples/us_macro.csv", subset="row() > 100").drift.drifted
             ['consumption']
         """
         from ..analyses.monitoring import monitor
 
-        return _issued(monitor(self._with_random(random)._model, new, y, weights))
+        return _issued(monitor(self._with_random(random)._model, new, y, weights, subset))
 
     def score(
         self,
@@ -604,6 +611,7 @@ class Fit(Result):
         y: ColumnLike | None = None,
         *,
         weights: ColumnOption = None,
+        subset: ColumnOption = None,
         back_transform: str | None = None,
         unseen: str = "error",
     ) -> Score | ClassScore:
@@ -613,6 +621,7 @@ class Fit(Result):
             new: Rows with the response. By default the training rows are scored, under the fit's own weights.
             y: The response, when `new` is X.
             weights: For the new rows. They are not weighted unless this says so.
+            subset: Which of the new rows to score, as in `lw.fit`. The fit's own subset does not apply to them.
             back_transform: "median" or "mean", to score on the scale of a response whose logarithm was fitted.
             unseen: As in `predict`.
 
@@ -621,16 +630,17 @@ class Fit(Result):
 
         Examples:
             >>> fit = lw.fit("medv ~ rm + lstat", "examples/boston.csv", subset="row() <= 400")
-            >>> round(fit.score().rmse, 2), round(fit.score("examples/boston.csv").rmse, 2)
-            (5.45, 5.64)
+            >>> round(fit.score().rmse, 2), round(fit.score("examples/boston.csv", subset="row() > 400").rmse, 2)
+            (5.45, 6.32)
         """
         from ..analyses.classes import score_classes
         from ..analyses.score import score
 
-        if new is None and (weights is not None or y is not None):
-            raise OptionError("The training rows are scored under the fit's own weights. Pass new rows first.")
-        rows = training_rows(self._model) if new is None else rows_to_score(self._model, new, y, weights, unseen)
-        return _issued((score_classes if self.classes else score)(self._model, rows, back_transform))
+        if new is None and not (weights is y is subset is None):
+            raise OptionError("The training rows are scored under the fit's own weights and subset. Pass data first.")
+        model = self._model
+        rows = training_rows(model) if new is None else rows_to_score(model, new, y, weights, unseen, subset)
+        return _issued((score_classes if self.classes else score)(model, rows, back_transform))
 
     def cross_validate(
         self,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _JSON = "Write JSON Lines. If DATA is - and holds JSON Lines too, each line is answered as it comes."
 _KEEP_GOING = "Go on past a row that cannot be predicted, and add a column of reasons."
+_Subset = Annotated[str | None, flag("CONDITION", 'Rows to judge, such as "year >= 2020".')]
 _Random = Annotated[bool, Option("--random/--no-random", help="Whether to add each level's random effects.")]
 
 
@@ -104,6 +105,7 @@ def score(
     data: flags.Data,
     reading: ReadingFlags,
     weights: Annotated[str | None, flag("COLUMN", "Weights for these rows.")] = None,
+    subset: _Subset = None,
     back_transform: flags.BackTransform = None,
     unseen: flags.Unseen = "error",
     as_json: flags.Json = False,
@@ -112,11 +114,11 @@ def score(
     loaded = lw.load(model)
     file = reading.file(data)
     if isinstance(loaded, lw.Fit):
-        show_result(loaded.score(file, weights=weights, back_transform=back_transform, unseen=unseen), as_json)
-    elif weights or back_transform:
-        raise Unsupported(
-            "--weights and --back-transform", "a classifier", "It is scored by its labels: leave them out."
-        )
+        found = loaded.score(file, weights=weights, subset=subset, back_transform=back_transform, unseen=unseen)
+        show_result(found, as_json)
+    elif weights or subset or back_transform:
+        remedy = "It is scored by the labels of all the rows: leave them out."
+        raise Unsupported("--weights, --subset and --back-transform", "a classifier", remedy)
     else:
         show_result(loaded.score(file, unseen=unseen), as_json)
 
@@ -171,6 +173,7 @@ def monitor(
     data: flags.Data,
     reading: ReadingFlags,
     weights: Annotated[str | None, flag("COLUMN", "Weights for these rows, if not the model's own column.")] = None,
+    subset: _Subset = None,
     fail_on: Annotated[str, flag("VERDICT", "Exit with 4 from this verdict on: fail (default) or caution.")] = "fail",
     random: _Random = True,
     as_json: flags.Json = False,
@@ -178,7 +181,7 @@ def monitor(
 ) -> None:
     """Test whether a saved model still fits new rows."""
     require_choice("--fail-on", fail_on, ["fail", "caution"])
-    found = _loaded_fit(model, "monitor").monitor(reading.file(data), weights=weights, random=random)
+    found = _loaded_fit(model, "monitor").monitor(reading.file(data), weights=weights, subset=subset, random=random)
     show_result(found, as_json, output)
     if found.verdict in ("fail", fail_on):
         raise Exit(4)

@@ -130,13 +130,32 @@ def _conditions(options: RowOptions) -> list[Node]:
 def _with_years_quoted(formula: Formula, options: RowOptions, head: Batch) -> tuple[Formula, RowOptions]:
     if (text := with_years_quoted(formula.text, formula.nodes, head.columns)) != formula.text:
         formula = parse_formula(text, formula.dot)
+    return formula, _conditions_with_years_quoted(options, head)
+
+
+def _conditions_with_years_quoted(options: RowOptions, head: Batch) -> RowOptions:
     if options.subset and options.condition:
         options = replace(options, subset=with_years_quoted(options.subset, [options.condition], head.columns))
     if options.weights and options.weights_expression:
         options = replace(
             options, weights=with_years_quoted(options.weights, [options.weights_expression], head.columns)
         )
-    return formula, options
+    return options
+
+
+def with_subset_settled(rows: Dataset) -> Dataset:
+    """Rows of a learnt design, whose subset is a new one. Its columns and dates are read as a new model's would be."""
+    source = rows.source
+    condition = rows.options.condition
+    if not condition or (head := source.head(rows.reader.needs)) is None:
+        return rows
+    if source.distributed and counts_rows(condition):
+        source.require_order()
+        source.count()
+    options = _conditions_with_years_quoted(rows.options, head)
+    check_dates(_conditions(options), head.columns)
+    design = replace(rows.design, roles={**rows.design.roles, **settled_roles(rows.reader.needs, head)})
+    return rows.with_reader(replace(rows.reader, design=design, options=options))
 
 
 def _codes_as_terms(formula: Formula, options: RowOptions, asked: Mapping[str, Role], head: Batch) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import DataError, require_choice
 from ..data.opening import ColumnLike, is_record
 from ..dataset.dataset import Dataset
-from ..dataset.first_design import new_dataset
+from ..dataset.first_design import new_dataset, with_subset_settled
 from ..dataset.opening import NewData, open_new_rows, open_observed_rows
 from ..dataset.options import Arrays, ColumnOption, RowOptions, row_options
 from ..formula.design import CLASSES
@@ -110,14 +110,16 @@ def rows_to_predict(
     unseen: str = "error",
     lenient: bool = False,
     interval: str | None = None,
+    subset: ColumnOption = None,
 ) -> Dataset:
     """New rows, read as the fit read its own. `lenient` skips those whose unseen levels would be an error."""
-    options, arrays = _new_options(model, weights, unseen)
+    options, arrays = _new_options(model, weights, unseen, subset)
     if interval == "prediction":  # which needs each row's variance
         named = RowOptions(variance_by=model.options.variance_by, visits=model.options.visits).for_other_data()
         options = replace(options, variance_by=named.variance_by, visits=named.visits)
     table = _one_row(model, cast("Mapping[str, object]", new)) if is_record(new) else new
-    rows = read_as_fitted(model, open_new_rows(model.design.of_columns, table, options, arrays), unseen)
+    rows = open_new_rows(model.design.of_columns, table, options, arrays)
+    rows = read_as_fitted(model, with_subset_settled(rows), unseen)
     rows.source.require_order()
     return rows.with_reader(replace(rows.reader, skip_unseen=True)) if lenient else rows
 
@@ -133,15 +135,23 @@ def _one_row(model: FittedModel, record: Mapping[str, object]) -> NewData:
 
 
 def rows_to_score(
-    model: FittedModel, new: NewData, y: ColumnLike | None, weights: ColumnOption = None, unseen: str = "error"
+    model: FittedModel,
+    new: NewData,
+    y: ColumnLike | None,
+    weights: ColumnOption = None,
+    unseen: str = "error",
+    subset: ColumnOption = None,
 ) -> Dataset:
-    options, arrays = _new_options(model, weights, unseen)
-    return read_as_fitted(model, open_observed_rows(model.design.of_columns, new, y, options, arrays), unseen)
+    options, arrays = _new_options(model, weights, unseen, subset)
+    rows = open_observed_rows(model.design.of_columns, new, y, options, arrays)
+    return read_as_fitted(model, with_subset_settled(rows), unseen)
 
 
-def _new_options(model: FittedModel, weights: ColumnOption, unseen: str) -> tuple[RowOptions, Arrays]:
+def _new_options(
+    model: FittedModel, weights: ColumnOption, unseen: str, subset: ColumnOption
+) -> tuple[RowOptions, Arrays]:
     require_choice("unseen", unseen, ["error", "nan", "average"])
-    options, arrays = row_options(weights=weights)
+    options, arrays = row_options(weights=weights, subset=subset)
     if weights is not None:
         options = replace(options, weight_unit=model.options.weight_unit)
     if model.options.timeline:

@@ -79,14 +79,16 @@ class Monitoring(Result):
         }
 
 
-def monitor(model: FittedModel, new: NewData, y: ColumnLike | None, weights: ColumnOption) -> Monitoring:
+def monitor(
+    model: FittedModel, new: NewData, y: ColumnLike | None, weights: ColumnOption, subset: ColumnOption
+) -> Monitoring:
     """The predictors are judged in all rows, and the predictions in those whose response is known."""
     design = model.design
-    rows = _as_in_training(model, rows_to_predict(model, new, weights, unseen="nan"))
+    rows = _as_in_training(model, rows_to_predict(model, new, weights, unseen="nan", subset=subset))
     lacking = [name for name in design.formula.observed if name != "pi" and not rows.source.has(name)]
     observed = None
     if y is not None or not (lacking or design.from_arrays):
-        observed = _as_in_training(model, rows_to_score(model, new, y, weights, unseen="nan"))
+        observed = _as_in_training(model, rows_to_score(model, new, y, weights, unseen="nan", subset=subset))
     no_response = f"It needs {'y' if design.from_arrays else listed(lacking)}, which the new rows lack."
     no_weights = ""
     if model.options.weights and not (rows.options.weights or has_relative_weights(model)):

@@ -16,6 +16,8 @@ from ...dataset.dataset import Dataset
 from ...dataset.screening import Screened, screen, screen_values
 from ...formula.categories import MISSING_LEVEL
 from ...formula.design import Design
+from ...formula.evaluate import FALSE, Evaluator
+from ...formula.frame import Frame
 from ...formula.syntax import names_in
 from ...formula.transforms import Impute
 from ...model.finding import Finding, Remedy, Verdict, weigh
@@ -67,6 +69,10 @@ class Inputs:
 
         def summarise(batch: Batch) -> tuple[_ColumnSums | None, *tuple[Counter[str], ...]]:
             screened = Screened.of(batch)
+            if condition := reader.options.condition:
+                frame = Frame(batch)
+                excluded = np.flatnonzero(Evaluator(frame, {}).verdict(condition) == FALSE)
+                screened.set_aside(excluded if frame.kept is None else frame.kept[excluded], "outside the subset")
             blank = refusals(screened).refused
             aside = refusals(screen_values(reader, screened)).refused
             frame = reader.frame(screened.batch)
