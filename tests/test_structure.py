@@ -14,7 +14,7 @@ MODULES = {
 }
 TREES = {name: ast.parse(path.read_text("utf-8")) for name, path in MODULES.items()}
 # Numba has no public way to give a kernel another cache.
-OF_LIBRARIES = {("leastwise.numerics.kernels.compiler", "_cache")}
+OF_LIBRARIES = {("leastwise.numerics.kernels.compiler", "_cache"), ("leastwise.numerics.kernels.lockstep", "_replace")}
 
 
 def is_private(name):

@@ -227,7 +227,8 @@ def fit_models(plans: Sequence[Plan], keys: list[Key]) -> Collection:
     name_of_plan = partial(name_at, keys)
     if by:
         jobs: list[Callable[[], Any]] = [partial(_surveyed, plan) for plan in plans]
-        *surveys, groups = together(dataset.source, [*jobs, partial(find_groups, dataset)])
+        jobs.append(partial(find_groups, dataset))
+        *surveys, groups = together(dataset.source, jobs)
         if all(isinstance(found, DataError) for found in surveys):
             raise surveys[0]
         plans = [

@@ -135,6 +135,7 @@ def _fitted_curve(model: FittedModel, rows: PlotRows, axes: SimpleAxes, group: i
 
 def rows_along(model: FittedModel, name: str, x: Array, level: dict[str, str]) -> Dataset:
     """Points along the one predictor, at a level of any category. A lagged column is given, and not derived."""
-    columns = {name: x, **{column: [value] * len(x) for column, value in level.items()}}
+    columns: dict[str, Array | list[str]] = {name: x}
+    columns.update((column, [value] * len(x)) for column, value in level.items())
     untimed = replace(model, options=replace(model.options, timeline=None))
     return rows_to_predict(untimed, x[:, None] if model.design.matrix_width else columns)

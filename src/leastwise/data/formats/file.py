@@ -213,7 +213,7 @@ class DataFile:
                 yield stream, lambda: raw.tell() / total
 
     @contextmanager
-    def open_text(self, has_lines: bool = True) -> Iterator[tuple[IO[str], Callable[[], float]]]:
+    def open_text(self, has_lines: bool = True) -> Iterator[tuple[io.TextIOWrapper, Callable[[], float]]]:
         """The text past the lines to skip, with any line end as a newline, and the share read so far."""
         codec = self.options.encoding if self.options.encoding and not self.is_utf8 else "utf-8-sig"
         width = len("aa".encode(codec)) - len("a".encode(codec))
