@@ -26,7 +26,7 @@ from .strata import Draws, LoneStratum, Strata
 
 T = TypeVar("T")
 
-_ENOUGH_BATCHES = 128  # for 64 cores, and so that the batches in hand are a small part of the data
+_ENOUGH_BATCHES = 32
 MOST_HELD_CELLS = 1 << 24  # of blocks that are kept in memory between passes
 
 

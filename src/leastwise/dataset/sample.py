@@ -194,12 +194,13 @@ def _read(dataset: Dataset, summariser: Summariser[S] | None) -> _Found[S]:
         scale = max(scale, 9 if dataset.source.files else 3)
         if summariser and summariser.exact:
             reader = replace(reader, exact=True)
-    work = _BatchSurvey(reader, summariser, most_rows=dataset.batch_rows(scale), all_rows=dataset.source.size)
-    rows = work.most_rows
+    rows = part_rows = dataset.batch_rows(scale)
     if reader.plain and dataset.source.size and not (summariser and summariser.is_kept):
+        part_rows = max(scale * reader.batch_rows, rows // 4)  # so that any copies are a small share of X
         # Views take no room. Each batch's table does, so the widest are few, or one that BLAS shares out.
         scale *= 16 if reader.design.width > _VERY_WIDE else 4
         rows = max(scale * reader.batch_rows, reader.long_batch_rows, dataset.rows_for_a_thread)
+    work = _BatchSurvey(reader, summariser, most_rows=part_rows, all_rows=dataset.source.size)
     return dataset.reduce_batches(work, rows) or _Found()
 
 

@@ -127,13 +127,13 @@ class Instrumented:
     def moments_of(self, functions: Array, like: Sequence[int]) -> Moments:
         """Each function takes its rounding from the column that it is `like`."""
         table = self.moments.table
-        combined = np.zeros((2, len(like) + 1, len(like) + 1))
-        combined[:, 0, 0] = table[:, 0, 0]
-        for i in range(len(like)):
+        selected = self.moments.select(like)
+        combined = selected.table.copy()
+        for i in np.flatnonzero((functions != self.columns(like)).any(axis=(0, 2))):  # most are just their columns
             products = dot(table[:, :, 1:], functions[:, i, 1:])  # its mean, and then its cross-products
             combined[:, 0, i + 1] = plus(products[:, :1], functions[:, i, :1])[:, 0]
-            combined[:, i + 1, 1:] = dot(functions[:, :, 1:], products[:, 1:])
-        return replace(self.moments.select(like), table=combined)
+            combined[:, i + 1, 1:] = combined[:, 1:, i + 1] = dot(functions[:, :, 1:], products[:, 1:])
+        return replace(selected, table=combined)
 
 
 @dataclass(frozen=True, eq=False)
