@@ -6,6 +6,7 @@ every 0.1 ms at who has it. That gives the time within tasks that *holds the GIL
 
 The prediction adds those two parts to the rest of the tasks' time, as 16 cores would share it out. It is too low in
 that merging and Python overlap other work, and too high in that cores share one memory and contend for the GIL.
+Arrow decodes Parquet on threads of its own, whose time is not counted.
 The jobs "python" and "numpy" check the method: they should hold the GIL for all and none of their time.
 """
 
@@ -19,7 +20,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ import numba
 import numpy as np
 import pandas as pd
 import polars
+import scipy.linalg  # noqa: F401 (its own BLAS has to be loaded to be kept to one thread)
 from threadpoolctl import threadpool_limits
 
 CORES = 16
@@ -110,18 +112,23 @@ def shares(work: Work) -> tuple[float, float, float, float]:
     return total / runs, 1 - in_tasks, held * in_tasks, 1 / predicted
 
 
+@cache
+def numbers() -> Any:
+    """All predictors are views of these."""
+    return np.random.default_rng(0).random(400_000_000)
+
+
 def arrays(n: int, p: int) -> tuple[Any, Any]:
-    random = np.random.default_rng(0)
-    X = random.random((n, p))
-    return X, X[:, :5].sum(axis=1) + random.standard_normal(n)
+    return numbers()[: n * p].reshape(n, p), frame().y.to_numpy()[:n] + numbers()[: n * p : p]
 
 
-def frame(n: int, p: int) -> pd.DataFrame:
+@cache
+def frame(n: int = 40_000_000) -> pd.DataFrame:
     """Workers in ten rows each, at random firms, with a category of 50 levels."""
-    random = np.random.default_rng(0)
-    columns = {f"x{j}": random.random(n) for j in range(p)}
+    random = np.random.default_rng(1)
+    columns = {f"x{j}": column for j, column in enumerate(numbers().reshape(-1, n))}
     firm = random.integers(10_000, size=n)
-    y = columns["x0"] + np.sin(firm) + random.standard_normal(n)
+    y = columns["x0"] + random.normal(size=10_000)[firm] + random.standard_normal(n)
     g = pd.Categorical.from_codes(firm % 50, [f"g{level}" for level in range(50)])
     others = {"y": y, "event": 1.0 * (y > 0.5), "worker": np.arange(n) // 10, "firm": firm, "g": g}
     return pd.DataFrame(columns | others, copy=False)
@@ -140,7 +147,7 @@ def jobs() -> dict[str, Callable[[], Work]]:
     from leastwise.numerics.parallel import ordered_map
 
     def on(n: int, p: int, formula: str = "y ~ X", function: Any = lw.fit, file: str = "", **options: object) -> Work:
-        rows = frame(n, p)
+        rows = frame().iloc[:n]
         formula = formula.replace("X", " + ".join(f"x{j}" for j in range(p)))
         return partial(function, formula, written(rows, file) if file else rows, **options)
 
@@ -152,16 +159,16 @@ def jobs() -> dict[str, Callable[[], Work]]:
         "wide": lambda: partial(lw.fit, *arrays(200_000, 500)),
         "frame": lambda: on(40_000_000, 10),
         "categories": lambda: on(10_000_000, 10, "y ~ X + g"),
-        "hc3": lambda: on(10_000_000, 20, errors="hc3"),
-        "clusters": lambda: on(20_000_000, 10, cluster="firm"),
-        "checks": lambda: on(5_000_000, 20)().check,
+        "hc3": lambda: on(20_000_000, 10, errors="hc3"),
+        "clusters": lambda: on(40_000_000, 10, cluster="firm"),
+        "checks": lambda: on(10_000_000, 10)().check,
         "logit": lambda: on(10_000_000, 10, "event ~ X", family="binomial"),
         "path": lambda: partial(lw.path, *arrays(1_000_000, 200)),
-        "groups": lambda: on(20_000_000, 5, function=lw.fit_many, by="firm"),
+        "groups": lambda: on(40_000_000, 5, function=lw.fit_many, by="firm"),
         "windows": lambda: on(2_000_000, 5, function=lw.rolling, window=250),
         "quantile": lambda: on(10_000_000, 10, loss=lw.Quantile(0.9)),
         "huber": lambda: on(10_000_000, 10, loss="huber"),
-        "mixed": lambda: on(30_000_000, 3, "y ~ X + (1 + x0 | firm)"),
+        "mixed": lambda: on(40_000_000, 3, "y ~ X + (1 + x0 | firm)"),
         "absorbed": lambda: on(5_000_000, 5, "y ~ X | worker + firm", cluster="worker"),
         "csv": lambda: on(3_000_000, 10, file="rows.csv"),
         "parquet": lambda: on(5_000_000, 10, file="rows.parquet"),

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg  # noqa: F401 (its own BLAS has to be loaded to be kept to one thread)
 from threadpoolctl import threadpool_limits
 
 import leastwise as lw
