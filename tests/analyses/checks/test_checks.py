@@ -1,9 +1,10 @@
 """Seeded simulations: each test holds its level on clean data, and finds the fault planted for it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, signal, stats
-from support import close, eight, planted
+from support import close, dataset, eight, planted
 
 import leastwise as lw
 from leastwise.analyses.checks import neighbours
@@ -172,3 +173,11 @@ def test_a_row_that_decides_the_fit_is_not_excused_by_unequal_variance():
     y = np.r_[x[:60] * np.exp(random.normal(size=60) / 2), 150, 100]
     influence = lw.fit("y ~ x", {"x": x, "y": y}).check().influence
     assert influence.max_cooks > 10 and influence.flagged
+
+
+def test_a_row_that_the_fit_leans_on_is_named_beside_an_outlier():
+    towns = pd.read_csv(dataset("boston"))
+    towns.loc[5, "age"] = -999
+    found = lw.fit("log(medv) ~ age + rm + log(lstat)", towns).check().influence
+    assert "row 406" in found.summary
+    assert "leans on row 6." in found.summary

@@ -143,14 +143,16 @@ def judge(subject: Subject, extremes: Extremes, outliers: Outliers | None, unequ
     far = far_from_fit(outlying)
     if unequal and largest > _DOMINANT and not subject.errors.robust:
         return Finding(TEST, "caution", f"{far}, and the fit leans on {_rows(influential)}.", details=details)
+    others = [row for row in influential if row not in outlying]
+    leaning = f" The fit leans on {_rows(others)}." if others else ""
     if unequal:
-        return Finding(TEST, "ok", f"{far}, as can happen where the variance is large.", details=details)
+        return Finding(TEST, "ok", f"{far}, as can happen where the variance is large.{leaning}", details=details)
     moves = np.abs(subject.directions @ outliers.shift if subject.watched else outliers.shift) / outliers.sigma
     move = float(moves.max(initial=0.0))
     widening = subject.goodness.sigma / outliers.sigma
     verdict = weigh("outliers", outliers.p, max(move, (widening - 1) / 0.2), small=1, large=2)
     if verdict == "ok":
-        return Finding(TEST, verdict, f"{far}, but that moves the estimates little.", details=details)
+        return Finding(TEST, verdict, f"{far}, but that moves the estimates little.{leaning}", details=details)
     harm = f"moves an estimate by {move:.3g} standard errors" if move >= 1 else "widens every interval"
     return Finding(TEST, verdict, f"{far}, which {harm}.", details=details, remedy=_remedy(subject, outliers, verdict))
 
