@@ -71,8 +71,11 @@ def first_runs() -> Iterator[Row]:
             frame = pl.DataFrame(X).with_columns(y=y, g=np.arange(n) % int(n**0.5))
             frame.write_csv(f"{folder}/rows.csv", float_precision=5)
             for work, arguments in FIRST_JOBS.items():
-                first, later = _first_and_later(arguments, folder)
-                target = 1 / 1.5 if n <= 10_000 else later / (later + 3)
+                is_small = n <= 10_000
+                first, later = np.min(
+                    [_first_and_later(arguments, folder) for _ in range(3 if is_small else 1)], axis=0
+                )
+                target = 1 / 1.5 if is_small else later / (later + 3)
                 yield Row(f"{work}, {n:,} rows, first run", first, "a later run", later, target)
 
 
