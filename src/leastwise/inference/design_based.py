@@ -13,6 +13,7 @@ from ..core.errors import Note, counted
 from ..core.front import option, options
 from ..numerics.block import Block, Rows
 from ..numerics.keyed_sums import KeyedSums
+from ..numerics.parallel import serial_blas
 from ..numerics.types import Array
 from .abilities import Ability
 from .cluster_leverage import cluster_key
@@ -88,4 +89,5 @@ def _homes(block: Block) -> KeyedSums:
 def _sums(scores: Array, strata: Array, drawn: Array) -> tuple[Array, KeyedSums]:
     """From a column of scores for each unit: Σ n/(n − 1)·ss', and by stratum the units' count above S/√(n − 1)."""
     scaled = scores / np.sqrt(np.maximum(drawn - 1, 1))
-    return scaled * drawn @ scaled.T, KeyedSums.of(strata, np.vstack([np.ones(len(strata)), scaled]))
+    with serial_blas():  # its threads would move the last bits
+        return scaled * drawn @ scaled.T, KeyedSums.of(strata, np.vstack([np.ones(len(strata)), scaled]))
