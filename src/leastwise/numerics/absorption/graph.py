@@ -295,7 +295,8 @@ class Redundancy:
         probes = self._weighted.probes
         if probes is None:
             return len(self._cells.minors) == 1
-        return bool(np.square(probes - probes[self._system.firsts]).sum() < _FAINT**2)
+        faint = _FAINT if probes.shape[1] > 1 else _FAINT**2  # one probe is as seldom so faint by chance as two are
+        return bool(np.linalg.norm(probes - probes[self._system.firsts]) < faint)
 
     @lazy
     def _solver(self) -> EffectsSolver:

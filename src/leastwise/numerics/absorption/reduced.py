@@ -17,7 +17,7 @@ from ..kernels.jit import bare_kernel, helper, numpy_form
 from ..kernels.lanes import LANES, REGISTER, Register, fma, load, prefetch, splat, store
 from ..parallel import in_parallel, thread_count
 from ..types import Array
-from .cells import Cells, components, even_runs, sum_by_code
+from .cells import Cells, components, even_runs
 from .levels import CACHED_LEVELS, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _WIDEST_BORDER = 64
 _CELLS_PER_EDGE = 6  # with fewer, the edges save too little
 _MOST_PAIRS_PER_CELL = 20  # with more, listing them takes too long
 _CELLS_PER_TABLE = 400_000  # of edges
+_HEAVY = 1e-3  # the share of its group that a cell leaves to others
 _FREE = -1
 _NO_MEANS = np.empty((0, LANES))
 _Arrays = tuple[Array, Array, Array, Array]  # those of `Groups`, for a kernel
@@ -67,8 +68,8 @@ class Groups:
             starts=starts, members=members, mass=self.mass[kept], group_mass=self.group_mass[movers], size=self.size
         )
 
-    def times(self, values: Array, means: Array = _NO_MEANS) -> Array:
-        """S times the values.
+    def times(self, values: Array, means: Array = _NO_MEANS, rivals: int = 1) -> Array:
+        """S times the values. The threads are shared among `rivals` such products.
 
         Given a column's `means` by group, this turns them into the major effects that go with the values, and returns
         the sums by level of the fitted values.
@@ -76,7 +77,7 @@ class Groups:
         bounds = self._bounds
         runs = len(bounds) - 1
         sums = aligned(runs, self.size, LANES)
-        step = -(-runs // thread_count())
+        step = -(-runs // max(thread_count() // rivals, 1))
         arrays = self.starts, self.members, self.mass, self.group_mass
         in_parallel(lambda i: _sweep(arrays, bounds[i : i + step + 1], values, means, sums[i:]), range(0, runs, step))
         for later in sums[1:]:
@@ -91,12 +92,9 @@ class Groups:
     @lazy
     def diagonal(self) -> Array:
         """For one minor factor: each cell's mass times the share of the others in its group, summed by level."""
-        degrees = np.diff(self.starts)
-        others = 1 - self.mass / self.group_mass.repeat(degrees)
-        if (heavy := others < 1e-3).any():  # where that difference has lost digits
-            rest = np.add.reduceat(np.where(heavy, 0.0, self.mass), self.starts[:-1]) / self.group_mass
-            others[heavy] = rest.repeat(degrees)[heavy]
-        return sum_by_code(self.members[0], others * self.mass, self.size)
+        diagonal = np.zeros(self.size)
+        _add_diagonal(self.starts, self.members[0], self.mass, diagonal)
+        return diagonal
 
     def means(self) -> "csr_array":
         """A sparse row for each group, with its means of the minor dummies."""
@@ -237,6 +235,35 @@ def _sweep_by_numpy(groups: _Arrays, bounds: Array, values: Array, means: Array,
 
 
 @bare_kernel
+def _add_diagonal(starts: Array, codes: Array, mass: Array, diagonal: Array) -> None:
+    """The others' mass is a difference, but for a cell so heavy that this would lose digits."""
+    for group in range(len(starts) - 1):
+        cells = range(np.uint64(starts[group]), np.uint64(starts[group + 1]))
+        total = 0.0
+        for cell in cells:
+            total += mass[cell]
+        inverse = 1 / total
+        for cell in cells:
+            others = total - mass[cell]
+            if others < _HEAVY * total:
+                others = 0.0
+                for other in cells:
+                    others += mass[other] if other != cell else 0.0
+            diagonal[np.uint32(codes[cell])] += mass[cell] * (others * inverse)
+
+
+@numpy_form(_add_diagonal, seconds=lambda starts, codes, *_: 5e-5 + 3e-8 * len(codes))
+def _add_diagonal_by_numpy(starts: Array, codes: Array, mass: Array, diagonal: Array) -> None:
+    def of_group(values: Array) -> Array:
+        return np.add.reduceat(values, starts[:-1]).repeat(np.diff(starts))
+
+    totals = of_group(mass)
+    is_heavy = totals - mass < _HEAVY * totals
+    others = np.where(is_heavy, of_group(mass * ~is_heavy), totals - mass)
+    diagonal += np.bincount(codes, mass * (others / totals), len(diagonal))
+
+
+@bare_kernel
 def _add_edges(
     starts: Array, codes: Array, mass: Array, group_mass: Array, most: int, keys: Array, weights: Array
 ) -> bool:
@@ -325,10 +352,10 @@ class ReducedSystem:
     def zeros(self) -> Array:
         return np.asarray(zeroed_registers(self.size)[0])
 
-    def times(self, values: Array, core: Groups | None = None) -> Array:
+    def times(self, values: Array, core: Groups | None = None, rivals: int = 1) -> Array:
         """S times the values. `core` may be the same matrix as the system's own, in other cells."""
         core = core or self.core
-        of_core = core.times(values[: core.size])
+        of_core = core.times(values[: core.size], rivals=rivals)
         if core.size == self.size:
             return of_core
         product = np.matmul(self.border, values[core.size :], out=aligned(self.size, LANES))

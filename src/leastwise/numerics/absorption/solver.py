@@ -6,15 +6,16 @@ each large minor factor gets a Cholesky factor instead: an exact one for few cel
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 
 import numpy as np
 
 from ...core.errors import DataError, counted
 from ...core.lazy import lazy
 from ..kernels.buffers import AHEAD, at
-from ..kernels.jit import bare_kernel, helper
+from ..kernels.jit import bare_kernel, helper, numpy_form
 from ..kernels.lanes import LANES, fma, load, prefetch, splat, store
-from ..parallel import serial_blas
+from ..parallel import in_parallel, serial_blas
 from ..types import Array
 from .cells import Cells, sum_by_code
 from .levels import CACHED_LEVELS, spans_of, zeroed_registers
@@ -32,7 +33,6 @@ _SLOW = 0.45  # if an iteration leaves more than this share of the error, a bett
 _TRIAL = 3  # iterations over which that share is measured
 FEW_CELLS = 20_000  # an exact factor is cheap for so few, but it takes SciPy, so the diagonal gets a longer trial
 _LONG_TRIAL = 60
-_LEAST_PROBES = 2
 _Arrays = tuple[Array, ...]
 
 
@@ -51,54 +51,75 @@ class EffectsSolver:
         system = self.system
         cells = system.cells
         spans = spans_of(cells.sizes)
-        for first, own in zip(range(0, len(norms), LANES), sums):
-            means = own[spans[cells.major]]
-            means /= cells.level_mass(cells.major).repeat(LANES).reshape(-1, LANES)
-            if not cells.minors:
-                continue
-            with serial_blas():
-                right_side = -system.groups.times(system.zeros(), means)
-                right_side += np.concatenate([own[spans[factor]] for factor in cells.minors])
-                system.balance(right_side[:, : len(norms) - first])
-                effects = self._solve_with_probes(right_side, norms[first : first + LANES], tolerance)
-                fitted = system.groups.times(effects, means)
-            for factor, span in zip(cells.minors, system.spans):
-                if to_adjust is not None:
-                    to_adjust[first // LANES, spans[factor]] += own[spans[factor]] - fitted[span]
-                own[spans[factor]] = effects[span]
+        means = sums[:, spans[cells.major]]
+        means /= cells.level_mass(cells.major).repeat(LANES).reshape(-1, LANES)
+        if not cells.minors:
+            return
+        minors = np.r_[tuple(spans[factor] for factor in cells.minors)]
+        groups = system.groups
+        right_sides = zeroed_registers(system.size, len(norms))
+
+        def eliminate(index: int) -> None:
+            right_sides[index] = sums[index, minors] - groups.times(system.zeros(), means[index], len(sums))
+
+        def substitute(index: int) -> None:
+            fitted = groups.times(effects[index], means[index], len(sums))
+            if to_adjust is not None:
+                to_adjust[index, minors] += sums[index, minors] - fitted
+            sums[index, minors] = effects[index]
+
+        with serial_blas():
+            tasks = [partial(eliminate, index) for index in range(len(sums))]
+            in_parallel(call, [lambda: (system.diagonal, system.firsts), *tasks])  # which `balance` will need
+            for first, own in zip(range(0, len(norms), LANES), right_sides):
+                system.balance(own[:, : len(norms) - first])
+            effects = self._solve_with_probes(right_sides, norms, tolerance)
+            in_parallel(substitute, range(len(sums)))
 
     def probe(self, seed: int) -> Array:
         """`LANES` random null vectors: what is left of a random z after solving Sx = Sz."""
         with serial_blas():
             probes, image, norm = self._draw(seed)
-            return np.asarray(probes - self._solve_reduced(image, np.full(LANES, norm), TOLERANCE, LANES))
+            return np.asarray(probes - self._solve_reduced(image[None], np.full(LANES, norm), TOLERANCE, LANES)[0])
 
     def _draw(self, seed: int) -> tuple[Array, Array, float]:
         probes = self.system.zeros()
         np.random.default_rng(seed).standard_normal(out=probes)
         return probes, self.system.times(probes, self._core), float(np.sqrt(self.system.diagonal.sum()))
 
-    def _solve_with_probes(self, right_side: Array, norms: Array, tolerance: float) -> Array:
+    def _solve_with_probes(self, right_sides: Array, norms: Array, tolerance: float) -> Array:
         """Lanes that the columns leave free cost nothing, so the first solve fills them with probes."""
-        used = len(norms)
-        if self.probes is not None or len(self.system.spans) < 2 or LANES - used < _LEAST_PROBES:
-            return self._solve_reduced(right_side, np.pad(norms, (0, LANES - used)), tolerance, used)
+        spare = -len(norms) % LANES
+        if self.probes is not None or len(self.system.spans) < 2 or not spare:
+            return self._solve_reduced(right_sides, np.pad(norms, (0, spare)), tolerance, len(norms))
         probes, image, norm = self._draw(0)
-        right_side[:, used:] = image[:, used:]
-        solution = self._solve_reduced(right_side, np.r_[norms, [norm] * (LANES - used)], tolerance, used)
-        self.probes = (probes - solution)[:, used:]
-        solution[:, used:] = 0.0
-        return solution
+        right_sides[-1, :, -spare:] = image[:, -spare:]
+        solutions = self._solve_reduced(right_sides, np.r_[norms, [norm] * spare], tolerance, len(norms))
+        self.probes = (probes - solutions[-1])[:, -spare:]
+        solutions[-1, :, -spare:] = 0.0
+        return solutions
 
-    def _solve_reduced(self, right_side: Array, norms: Array, tolerance: float, used: int) -> Array:
-        """One of the solutions in each of the first `used` lanes, while the others get as far as they can."""
-        solution = self.system.zeros()
-        scale = np.where(norms > 0, norms, 1.0)
-        right_side *= (norms > 0) / scale
-        while not self._iterate(right_side, solution, tolerance, used):
+    def _solve_reduced(self, right_sides: Array, norms: Array, tolerance: float, used: int) -> Array:
+        """One of the solutions in each of the first `used` lanes, while the others get as far as they can.
+
+        Each set of lanes has its own thread. All try the diagonal before any gives it up, whatever their timing.
+        """
+        system = self.system
+        solutions = zeroed_registers(system.size, len(norms))
+        scales = np.where(norms > 0, norms, 1.0).reshape(-1, 1, LANES)
+        right_sides *= (norms > 0).reshape(-1, 1, LANES) / scales
+
+        def is_solved(index: int) -> bool:
+            trial = MOST_ITERATIONS if self._factors else _LONG_TRIAL if len(system.cells) <= FEW_CELLS else _TRIAL
+            times = partial(system.times, core=self._core, rivals=len(left))
+            own = right_sides[index], solutions[index]
+            return conjugate_gradients(times, self.precondition, *own, tolerance, used - LANES * index, trial)
+
+        left = list(range(len(solutions)))
+        while left := [index for index, solved in zip(left, in_parallel(is_solved, left)) if not solved]:
             self.prepare_for_thin_graph()
-        solution *= scale
-        return solution
+        solutions *= scales
+        return solutions
 
     def prepare_for_thin_graph(self) -> None:
         system = self.system
@@ -110,12 +131,6 @@ class EffectsSolver:
         pairs = [pair.as_edges() for pair in pairs]
         self._core = pairs[0] if len(pairs) == 1 else None
         self._factors = list(map(approximate_cholesky, pairs))
-
-    def _iterate(self, residual: Array, solution: Array, tolerance: float, used: int) -> bool:
-        """False if the diagonal turns out too slow."""
-        trial = MOST_ITERATIONS if self._factors else _LONG_TRIAL if len(self.system.cells) <= FEW_CELLS else _TRIAL
-        times = partial(self.system.times, core=self._core)
-        return conjugate_gradients(times, self.precondition, residual, solution, tolerance, used, trial)
 
     def precondition(self, residual: Array, out: Array) -> None:
         factored = self.system.core.size if self._factors else 0
@@ -168,12 +183,12 @@ def conjugate_gradients(
         history.append(best[:used].max())
         if history[-1] > _FLOOR and len(history) > trial and _is_slow(history):
             return False
-        work += direction @ _ratios(squares, previous, active)
+        _add_multiples(work, direction, _ratios(squares, previous, active))
         direction, work = work, direction
         image = times(direction)
         lengths = _ratios(squares, _dots(direction, image), active)
-        solution += np.matmul(direction, lengths, out=work)
-        residual -= np.matmul(image, lengths, out=work)
+        _add_multiples(solution, direction, lengths)
+        _add_multiples(residual, image, -lengths)
         previous = squares
     raise DataError(
         f"The absorbed effects did not converge in {counted(MOST_ITERATIONS, 'iteration')}: an error of "
@@ -187,8 +202,20 @@ def _is_slow(errors: list[float]) -> bool:
 
 
 def _ratios(numerators: Array, denominators: Array, active: Array) -> Array:
-    """A diagonal matrix: BLAS scales the lanes by one several times as fast as NumPy does by a vector."""
-    return np.diag(np.divide(numerators, denominators, out=np.zeros(LANES), where=active & (denominators > 0)))
+    return np.asarray(np.divide(numerators, denominators, out=np.zeros(LANES), where=active & (denominators > 0)))
+
+
+@bare_kernel
+def _add_multiples(totals: Array, values: Array, multiples: Array) -> None:
+    """Each lane has its own multiple."""
+    by_lane = load(at(multiples, 0))
+    for level in range(len(totals)):
+        store(at(totals, level), fma(by_lane, load(at(values, level)), load(at(totals, level))))
+
+
+@numpy_form(_add_multiples, seconds=lambda totals, *_: 5e-9 * totals.size)
+def _add_multiples_by_numpy(totals: Array, values: Array, multiples: Array) -> None:
+    totals += multiples * values
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -475,10 +475,10 @@ def _less_explained(moments: Moments, sums: Array, effects: Array) -> Moments | 
     `sums` are adjusted by the solver, so that the error of the effects counts only by its square.
     """
     width = len(moments.mean)
-    sums, effects = to_matrix(sums, width), to_matrix(effects, width)
+    runs = [slice(first, first + _RUN_LEVELS) for first in range(0, sums.shape[1], _RUN_LEVELS)]
     with serial_blas():
-        runs = [slice(first, first + _RUN_LEVELS) for first in range(0, len(sums), _RUN_LEVELS)]
-        explained = np.sum([effects[run].T @ sums[run] for run in runs], axis=0)
+        by_sets = np.sum([effects[:, None, run].mT @ sums[:, run] for run in runs], axis=0)
+    explained = np.hstack(list(np.hstack(list(by_sets))))[:width, :width]
     cross = moments.cross - (explained + explained.T) / 2
     norms = np.sqrt(moments.cross.diagonal())
     if not norms.all() or np.linalg.eigvalsh(cross / norms / norms[:, None])[0] < _LEAST_LEFT:
