@@ -242,6 +242,27 @@ def test_a_slope_s_variable_has_no_effect_of_its_own():
         lw.fit("y ~ x + x:z | firm[z]", JOBS).slopes("z")
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_sparse_panels_equal_their_dummies(seed, either_solver):
+    """Levels have few rows and few values, so many slopes are not free and many effects overlap."""
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(random.integers([40, 25, 6, 3, 4], size=(220, 5)), columns=list("abctu"))
+    data = data.assign(b=(data.a // 2 + data.b % 3), x=random.normal(size=220), y=random.normal(size=220))
+    factors = [("a[t]", "b", "c"), ("b[t, u]", "a"), ("c[u]", "a[t]", "b[t]")][seed % 3]
+    columns = [
+        pd.get_dummies(data[factor[0]]).to_numpy(float) * values[:, None]
+        for factor in factors
+        for values in [np.ones(220), *(data[name].to_numpy() for name in "tu" if name in factor)]
+    ]
+    X = np.column_stack([data.x, *columns])
+    roots = random.lognormal(size=220)
+    coef, _, rank, _ = np.linalg.lstsq(X * roots[:, None], data.y * roots, rcond=1e-10)
+    fit = lw.fit(f"y ~ x | {' + '.join(factors)}", data, weights=roots**2, keep_singletons=True)
+    assert fit.df_resid == 220 - rank
+    close(fit.coef, coef[:1], 1e-10)
+    close(fit.predict(data), X @ coef, 0, atol=1e-9)
+
+
 @pytest.mark.slow
 def test_a_hundred_thousand_firms():
     """In a balanced panel, trends and year effects are taken out along each axis in turn."""

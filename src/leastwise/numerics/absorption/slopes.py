@@ -5,7 +5,7 @@ are then orthogonal, so the major factor is eliminated exactly, as it is without
 others, all scaled to a norm of 1, what remains is S = Z'Z − C'C, where C = Q'Z.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,11 +17,11 @@ from ..block import Block
 from ..double import add_product, for_kernel
 from ..kernels.jit import at_once, small_kernel
 from ..kernels.lanes import LANES
-from ..parallel import serial_blas
+from ..parallel import in_parallel, serial_blas
 from ..types import EPS, Array
 from .cells import Cells, Table, sum_by_code
 from .levels import offsets_of, spans_of, to_matrix, to_registers
-from .solver import TOLERANCE, EffectsSolver, conjugate_gradients
+from .solver import MOST_ITERATIONS, TOLERANCE, EffectsSolver, conjugate_gradients
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -32,6 +32,7 @@ _QUIET = 1e-9  # the size that such a remainder is given in the basis, far below
 _LARGEST = 1e100  # variable, and one over the smallest
 _WIDEST_WEIGHTS = 1e9  # the heaviest cell over the lightest; beyond, a light row's effect is lost in rounding
 _CHUNK_ROWS = 4_096
+_TRIAL = 6  # iterations that the diagonal gets before it is judged
 
 
 def slopes_key(factor: int) -> str:
@@ -170,6 +171,7 @@ class SlopeSolver:
         self.size = int(minor.shape[1])
         self.rounding = max(1e-11, EPS * len(cells))  # an eigenvalue of S that may be 0
         self._whitening = self._dummies = None
+        self._thin: EffectsSolver | None = None  # of the dummies alone, once the diagonal has proved too slow
         if self.size > MOST_FACTORED:
             self._dummies = Cells.of(cells.codes[:factors], cells.totals, self.sizes, self.major)
             return
@@ -178,7 +180,7 @@ class SlopeSolver:
         self._whitening = axes[:, squares > self.rounding] / np.sqrt(squares[squares > self.rounding])
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_precondition"}
+        return vars(self) | {"_thin": None}
 
     def matrix(self) -> Array:
         """S, as a dense matrix."""
@@ -208,7 +210,7 @@ class SlopeSolver:
 
         if self._whitening is not None:
             return self.major_rank + self._whitening.shape[1], True
-        live = np.flatnonzero(self._diagonal > self.rounding)
+        live = np.flatnonzero(self._inverse_diagonal)
         cross = self._cross[:, live]
         links = block_array([[self._gram[live][:, live], cross.T], [cross, None]])
         labels = connected_components(links, directed=False)[1][: len(live)]
@@ -279,30 +281,33 @@ class SlopeSolver:
             return np.asarray(self._whitening @ (self._whitening.T @ right_side))
         residuals = to_registers(right_side * np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0))
         solutions = to_registers(np.zeros_like(right_side))
-        for residual, solution in zip(residuals, solutions):
-            conjugate_gradients(self._times, self._precondition, residual, solution, tolerance, used=LANES)
+
+        def is_solved(index: int) -> bool:
+            trial = MOST_ITERATIONS if self._thin else _TRIAL
+            own = residuals[index], solutions[index]
+            return conjugate_gradients(self._times, self._precondition, *own, tolerance, LANES, trial)
+
+        left = list(range(len(solutions)))
+        while left := [index for index, solved in zip(left, in_parallel(is_solved, left)) if not solved]:
+            assert self._dummies
+            self._thin = EffectsSolver(self._dummies)
+            self._thin.prepare_for_thin_graph()
         return np.asarray(to_matrix(solutions, len(norms)) * norms)
 
     @lazy
-    def _diagonal(self) -> Array:
-        return np.asarray(self._gram.diagonal() - self._cross.power(2).sum(axis=0))
+    def _inverse_diagonal(self) -> Array:
+        """It is 0 for an effect that the major factor explains."""
+        diagonal = self._gram.diagonal() - self._cross.power(2).sum(axis=0)
+        return np.asarray(np.divide(1.0, diagonal, out=np.zeros(self.size), where=diagonal > self.rounding))
 
-    @lazy
-    def _precondition(self) -> Callable[[Array, Array], None]:
-        """The dummies get the Cholesky factors that they would have alone, and the slopes their diagonal."""
-        assert self._dummies
-        solver = EffectsSolver(self._dummies)
-        solver.prepare_for_thin_graph()
-        effects = np.concatenate([self._offsets[f] + np.arange(self.sizes[f]) for f in self._dummies.minors])
-        dummies = (np.cumsum(~self._is_major) - 1)[effects]
-        roots = 1 / self.scales[effects, None]
-        is_live = self._diagonal[:, None] > self.rounding
-        inverse = np.divide(1.0, self._diagonal[:, None], out=np.zeros((self.size, 1)), where=is_live)
-
-        def precondition(residual: Array, out: Array) -> None:
-            np.multiply(residual, inverse, out=out)
-            (own,) = to_registers(residual[dummies] * roots * is_live[dummies])
-            solver.precondition(own, out=own)
-            out[dummies] = own * roots * is_live[dummies]
-
-        return precondition
+    def _precondition(self, residual: Array, out: Array) -> None:
+        """By the diagonal. On a thin graph, the dummies get the Cholesky factors that they would have alone."""
+        np.multiply(residual, self._inverse_diagonal[:, None], out=out)
+        if self._thin:
+            minors = self._thin.system.cells.minors
+            effects = np.concatenate([self._offsets[factor] + np.arange(self.sizes[factor]) for factor in minors])
+            dummies = effects - self.sizes[self.major] * (effects > self._offsets[self.major])
+            roots = ((self._inverse_diagonal[dummies] > 0) / self.scales[effects])[:, None]
+            (own,) = to_registers(residual[dummies] * roots)
+            self._thin.precondition(own, out=own)
+            out[dummies] = own * roots
