@@ -20,6 +20,7 @@ from leastwise.numerics.absorption import graph, solver
 from leastwise.numerics.absorption import graph as redundancy
 from leastwise.numerics.absorption import within as sums
 from leastwise.numerics.absorption.reduced import Groups
+from leastwise.numerics.kernels.jit import python_allowance
 
 R = json.loads((ROOT / "tests/reference/panels.json").read_text())
 JOBS = pd.read_csv(dataset("jobs"))
@@ -249,8 +250,10 @@ def test_effects_alone(tmp_path):
     close(list(fit.fixed_effects["id"].values()), D.groupby("id").y.mean())
 
 
+@pytest.mark.parametrize("seconds", [0.0, 100.0], ids=["compiled", "by NumPy"])
 @pytest.mark.parametrize("size", [1e4, 1e8, 1e11])
-def test_large_effects_cost_no_digits(size):
+def test_large_effects_cost_no_digits(size, seconds, monkeypatch):
+    monkeypatch.setattr(python_allowance, "seconds", seconds)
     random = np.random.default_rng(0)
     data = pd.DataFrame({"a": np.arange(60) % 10, "b": random.integers(4, size=60)})
     for name in "xy":

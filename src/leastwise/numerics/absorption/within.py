@@ -58,6 +58,10 @@ class Projection:
         slopes = tuple(replace(own, table=own.table + more.table) for own, more in zip(self.slopes, of_slopes))
         return replace(self, stages=(*self.stages, correction), slopes=slopes)
 
+    def for_correction(self) -> "Projection":
+        """With a second stage of zeros, so that what is left is found as exactly as it will be once corrected."""
+        return replace(self, stages=(*self.stages, zeroed_registers(self.offsets[-1], len(self.negligible))))
+
     def effects(self, combination: Array) -> Array:
         """The effects of a combination of the first columns."""
         return np.sum([np.einsum("lj,j", to_matrix(stage, len(combination)), combination) for stage in self.stages], 0)
@@ -399,7 +403,7 @@ class Columns:
         effects, slopes = solver.solve(self._sums_with_slopes(self.of_block, solver, profile.mean), spreads, TOLERANCE)
         effects[: offsets[1]] += profile.mean
         projection = Projection.of_table(offsets, effects[None], np.zeros(len(spreads)), slopes)
-        left = self._sums_with_slopes(self._projected(projection), solver, np.zeros(len(spreads)))
+        left = self._sums_with_slopes(self._projected(projection.for_correction()), solver, np.zeros(len(spreads)))
         effects, slopes = solver.solve(left, spreads, EPS)
         return projection.corrected(to_registers(effects), slopes)
 
@@ -434,7 +438,7 @@ class Columns:
         projection = Projection(offsets=offsets, stages=(effects,), negligible=np.zeros(len(sizes)))
         moments = by_difference or self._moments_of(projection)
         if _is_rough(moments, errors=TOLERANCE * spreads + EPS * sizes):
-            correction = self._sums(self._projected(projection), offsets, np.zeros(len(sizes)))
+            correction = self._sums(self._projected(projection.for_correction()), offsets, np.zeros(len(sizes)))
             solver.solve(correction, _norms(moments), tolerance=EPS)
             projection = projection.corrected(correction)
             moments = self._moments_of(projection)
