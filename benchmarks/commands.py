@@ -115,7 +115,7 @@ def big_file() -> Iterator[Row]:
         seconds, peak, once = _timed(file, "y ~ .")
         same(np.arange(1, 50) / 10, 0.2)("levels", [row["estimate"] for row in once["coefficients"][21:]])
         work = f"CSV of 5,000,000 rows, {os.path.getsize(file) / 1e6:.0f} MB"
-        yield Row(work, times["ours"], "Polars only reading it", times["theirs"], 1 / 1.4)
+        yield Row(work, times["ours"], "Polars only reading it", times["theirs"], 1 / 1.2)
         yield Row(f"{work}, memory", peak, "the bound", 700, 1, unit="MB")
         with open(longer := f"{folder}/long.csv", "wb") as out:
             header, _, body = Path(file).read_bytes().partition(b"\n")

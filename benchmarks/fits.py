@@ -67,7 +67,7 @@ def as_columns(X: Any, y: Any) -> tuple[str, dict[str, Any]]:
 
 
 def large() -> Iterator[Row]:
-    for n, p, limit in ((1_000_000, 100, 2), (5_000_000, 10, 1.7), (100_000, 1_000, 1.5)):
+    for n, p, limit in ((1_000_000, 100, 1.3), (5_000_000, 10, 1.4), (100_000, 1_000, 1.5)):
         X, y = regression(n, p)
         formula, columns = as_columns(X, y)
         pandas, polars, work = pd.DataFrame(columns), pl.DataFrame(columns), f"Fit {n:,} × {p:,}"

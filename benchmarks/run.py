@@ -4,6 +4,7 @@ uv run --group peers python benchmarks/run.py [--chart FILE] [NAME ...]
 """
 
 import argparse
+import sys
 import warnings
 
 import absorbed
@@ -18,10 +19,14 @@ import selection
 import serving
 import solvers
 import standard_errors
+from llvmlite.binding import get_host_cpu_name
+from threadpoolctl import threadpool_info
 from timing import Row
 
 import leastwise as lw
 from leastwise.core.canvas import BLUE, GREY, RED, label, panels
+from leastwise.numerics.kernels.lanes import LANES
+from leastwise.numerics.parallel import thread_count
 
 SUITES = [
     *(fits.large, fits.hard, fits.kernels, fits.small, fits.checks),
@@ -81,6 +86,15 @@ def chart(rows: list[Row], path: str) -> None:
     figure.savefig(path, dpi=100)
 
 
+def machine() -> str:
+    """The processor, and the kernels that BLAS runs on it. Narrower ones than ours would flatter every comparison."""
+    blas = sorted({library["architecture"] for library in threadpool_info() if "architecture" in library})
+    text = f"{get_host_cpu_name()}, {thread_count()} threads, registers of {LANES} doubles; BLAS: {', '.join(blas)}."
+    if LANES == 8 and {"Haswell", "Zen"} & set(blas):
+        sys.exit(f"{text} That is half the processor's width. Set OPENBLAS_CORETYPE=SkylakeX.")
+    return text
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(suite.__name__ for suite in SUITES)}")
@@ -89,6 +103,7 @@ def main() -> None:
     if unknown := set(arguments.names) - {suite.__name__ for suite in SUITES}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     warnings.simplefilter("ignore", lw.LeastwiseWarning)
+    print(machine(), end="\n\n")
     print(
         "| Work | leastwise | Against | Its figure | leastwise is | Target | Remark |\n|---|---:|---|---:|---|---|---|"
     )
