@@ -173,7 +173,7 @@ JOBS = {
     "ar1": Job(PLAIN, call(correlation="ar1", order="period", panel="subject"), BOTH | {"periods": 10}),
     "variances": Job(PLAIN, call(variance_by="g"), BY_LEVEL),
     "lags": Job("y ~ X + lag(y, 1:3)", call(order="period", panel="subject"), BOTH | {"periods": 10}),
-    "survey": Job(PLAIN, call(sampling="w", strata="unit", cluster="time"), BY_LEVEL, KEYED),
+    "survey": Job(PLAIN, call(sampling="w", strata="unit", cluster="time"), BY_LEVEL, Sizes(levels=50)),
     "staggered": Job(
         "y ~ staggered(first, period) | subject + period",
         call(),

@@ -222,7 +222,7 @@ def _as_whole_sample(model: FittedModel) -> FittedModel:
     """One group of a survey's rows was fitted as a domain, but an imputation holds all that was drawn."""
     if not (model.options.is_survey and model.dataset and model.dataset.keeps_levels):
         return model
-    return with_covariance(model, covariance_of(model), model.dataset.with_strata(as_domain=False))
+    return with_covariance(model, covariance_of(model), model.dataset.reopened().with_strata(as_domain=False))
 
 
 def _require_same_model(first: FittedModel, other: FittedModel, index: int) -> None:
