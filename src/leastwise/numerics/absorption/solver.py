@@ -6,7 +6,6 @@ each large minor factor gets a Cholesky factor instead: an exact one for few cel
 
 from collections.abc import Callable
 from functools import partial
-from operator import call
 
 import numpy as np
 
@@ -69,8 +68,8 @@ class EffectsSolver:
             sums[index, minors] = effects[index]
 
         with serial_blas():
-            tasks = [partial(eliminate, index) for index in range(len(sums))]
-            in_parallel(call, [lambda: (system.diagonal, system.firsts), *tasks])  # which `balance` will need
+            tasks: list[Callable[[], object]] = [partial(eliminate, index) for index in range(len(sums))]
+            in_parallel(lambda task: task(), [lambda: (system.diagonal, system.firsts), *tasks])  # for `balance`
             for first, own in zip(range(0, len(norms), LANES), right_sides):
                 system.balance(own[:, : len(norms) - first])
             effects = self._solve_with_probes(right_sides, norms, tolerance)
