@@ -25,6 +25,7 @@ from timing import Row
 
 import leastwise as lw
 from leastwise.core.canvas import BLUE, GREY, RED, label, panels
+from leastwise.numerics.kernels.jit import python_allowance
 from leastwise.numerics.kernels.lanes import LANES
 from leastwise.numerics.parallel import thread_count
 
@@ -103,6 +104,7 @@ def main() -> None:
     if unknown := set(arguments.names) - {suite.__name__ for suite in SUITES}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     warnings.simplefilter("ignore", lw.LeastwiseWarning)
+    python_allowance.end()  # as in a process that has been fitting for a while
     print(machine(), end="\n\n")
     print(
         "| Work | leastwise | Against | Its figure | leastwise is | Target | Remark |\n|---|---:|---|---:|---|---|---|"

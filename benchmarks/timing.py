@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.numerics.kernels.jit import python_allowance
-
 QUIET = 0.15  # seconds for another library's threads to stop spinning
 
 
@@ -38,7 +36,6 @@ def side_by_side(
     A turn times twice in a row. A virtual machine can be slow to map memory that has lain free for seconds, which
     would count against whoever copies X.
     """
-    python_allowance.end()  # as in a process that has been fitting for a while
     best = dict.fromkeys(contenders, np.inf)
     for turn in range(5):
         for name, run in contenders.items():
