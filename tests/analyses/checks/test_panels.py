@@ -87,6 +87,7 @@ def test_a_growing_effect_fails_and_is_advised_effects_by_cohort(units):
     remedy = lw.fit("y ~ d | id + t", data, cluster="id").check().remedy
     assert remedy.formula == "y ~ staggered(s, t) | id + t"
     assert abs(lw.fit(remedy.formula, data).effects()[0].estimate - 3) < 0.2
+    assert lw.fit("y ~ d | id[t] + t", data, cluster="id").check().remedy.formula == remedy.formula
 
 
 @pytest.mark.parametrize("treatment", ["d", "I(t >= s & s < 99)"])

@@ -311,6 +311,9 @@ def staggered_treatment(of_model: Excerpt, rows: Dataset) -> Finding | None:
         start, time = found or ("first_period", time)
         formula = subject.design.formula
         terms = [("treatment",) if set(each) == term.labels else each for each in formula.terms]
+        # An effect for each cohort in each period leaves no room for the units' trends.
+        absorbed = tuple(replace(factor, slopes=()) if unit in factor.reads else factor for factor in formula.absorbed)
+        formula = replace(formula, absorbed=absorbed)
         text = rewritten(formula, terms, replacements={"treatment": f"staggered({Name(start)}, {Name(time)})"})
         remedy = subject.advise("Estimate effects by cohort and period: fit {}.", text)
         if not found:
