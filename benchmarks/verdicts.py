@@ -359,7 +359,7 @@ FAULTY = [
         "y ~ x | id + t",
         {"cluster": "id"},
         FORM,
-        {"x": 1 + 0.5 * 34 / 12, "x:start[2]:t[4]": 2},  # the mean effect on the treated, and that of one cell
+        {"x": 1 + 0.5 * 34 / 12},  # the mean effect on the treated
     ),
     Kind(
         "Mixed, effects go with x", partial(grouped, units=120, size=4, confounding=0.6), MIXED, {}, ("random_effects",)
@@ -423,7 +423,8 @@ class Rates:
 
 
 def covers(fit: lw.Fit, truth: dict[str, float]) -> bool:
-    return any(fit[term].ci_low <= value <= fit[term].ci_high for term, value in truth.items() if term in fit.terms)
+    rows = {"x": fit.effects()[0]} if "staggered(" in fit.formula else {term: fit[term] for term in fit.terms}
+    return any(rows[term].ci_low <= value <= rows[term].ci_high for term, value in truth.items() if term in rows)
 
 
 def measure(kind: Kind, seeds: Iterable[int]) -> Rates:

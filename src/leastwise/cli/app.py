@@ -53,12 +53,13 @@ def build_app(arguments: Sequence[str]) -> Typer:
 
 
 class _Command(TyperCommand):
-    """Refuses a second value for a flag that takes one, where Typer would drop the first."""
+    """A later flag overrides an earlier one. That is refused where both could be meant, as with two conditions."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag in given:
-            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+            could_mean_both = str(flag.metavar).endswith(("CONDITION", "COLUMN", "PREDICTOR", "TERM", ",..."))
+            if could_mean_both and given.count(flag) > 1 and not flag.multiple:
                 raise OptionError(f"{flag.opts[0]} can be given only once.")
         return super().parse_args(ctx, args)
 
