@@ -13,7 +13,7 @@ from ..core.front import option
 from ..inference.contrasts import Contrasts
 from ..inference.residuals import Residuals
 from ..inference.solution import State
-from ..numerics.absorption.levels import to_matrix, to_registers
+from ..numerics.absorption.levels import padded
 from ..numerics.affine import Whitener
 from ..numerics.block import Block, Rows
 from ..numerics.types import Array
@@ -80,9 +80,9 @@ def _coordinates(absorption: Absorption, by_effect: Array) -> tuple[ColumnsOf | 
     mass = np.concatenate([cells.level_mass(factor) for factor in range(len(cells.sizes))])
     norms = np.sqrt(by_effect**2 @ (1 / mass))
     sums = by_effect / np.where(norms > 0, norms, 1.0)[:, None]
-    registers = to_registers(sums.T)
-    absorption.graph.solver.solve(registers, 1.0 * (norms > 0))
-    effects = to_matrix(registers, len(sums))
+    rows = padded(sums.T)
+    absorption.graph.solver.solve(rows, 1.0 * (norms > 0))
+    effects = rows[:, : len(sums)]
     squares, axes = np.linalg.eigh(sums @ effects)
     kept = squares > _ROUNDING
     table = effects @ (axes[:, kept] / np.sqrt(squares[kept]))

@@ -11,7 +11,7 @@ from support import close
 
 from leastwise.numerics.absorption.cells import Cells, TableCount, singleton_cells
 from leastwise.numerics.absorption.graph import DenseSystem, Redundancy, is_estimable
-from leastwise.numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of, to_matrix, to_registers
+from leastwise.numerics.absorption.levels import UNKNOWN, Levels, codes_of, offsets_of, padded
 from leastwise.numerics.absorption.reduced import ReducedSystem
 from leastwise.numerics.absorption.solver import EffectsSolver, approximate_cholesky
 from leastwise.numerics.absorption.within import LevelSums
@@ -73,7 +73,7 @@ def test_sums_by_level(seed, width):
     block = Block([columns], len(columns), weights=weights)
     sums = LevelSums.of(block, codes_of(table.levels, list(keys)), offsets_of(table.cells.sizes), np.ones(width))
     twice = sums.merge(pickle.loads(pickle.dumps(sums))).totals()
-    close(to_matrix(twice, width), 2 * dummies_of(keys).T * weights @ (columns - 1), atol=1e-12)
+    close(twice[:, :width], 2 * dummies_of(keys).T * weights @ (columns - 1), atol=1e-12)
 
 
 @given(seeds, st.integers(1, 3))
@@ -94,7 +94,7 @@ def test_rank_estimability_and_leverage(seed, factors):
     dummies = dummies_of(keys)
     solver = EffectsSolver(table.cells)
     if seed % 2:  # a fit's own solve carries probes
-        solver.solve(to_registers(dummies.T @ random.normal(size=(len(dummies), 1))), np.ones(1))
+        solver.solve(padded(dummies.T @ random.normal(size=(len(dummies), 1))), np.ones(1))
     redundancy = Redundancy(solver)
     assert redundancy.rank().value == np.linalg.matrix_rank(dummies)
 
@@ -145,10 +145,10 @@ def test_planted_effects_are_recovered_on_thin_graphs(graph):
     offsets = offsets_of(table.cells.sizes)
     levels = codes_of(table.levels, list(keys)) + offsets[:-1, None]
     column = random.normal(size=offsets[-1])[levels].sum(axis=0)
-    effects = to_registers(np.bincount(levels.ravel(), np.tile(weights * column, 2))[:, None])
+    effects = padded(np.bincount(levels.ravel(), np.tile(weights * column, 2))[:, None])
     norm = np.sqrt(weights @ column**2)
     EffectsSolver(table.cells).solve(effects, np.array([norm]))
-    errors = column - to_matrix(effects, 1)[levels, 0].sum(axis=0)
+    errors = column - effects[levels, 0].sum(axis=0)
     assert np.sqrt(weights @ errors**2) < 1e-11 * norm
 
 
@@ -174,7 +174,7 @@ def test_a_thin_system_has_the_fit_and_the_rank_of_its_dummies(factors, spread, 
     solver.prepare_for_thin_graph()
     levels = codes_of(table.levels, list(keys)) + offsets_of(table.cells.sizes)[:-1, None]
     y = random.normal(size=levels.max() + 1)[levels].sum(axis=0)
-    effects = to_registers(np.bincount(levels.ravel(), np.tile(weights * y, factors))[:, None])
+    effects = padded(np.bincount(levels.ravel(), np.tile(weights * y, factors))[:, None])
     solver.solve(effects, np.sqrt([weights @ y**2]))
-    assert np.abs(effects[0, :, 0][levels].sum(axis=0) - y).max() < 1e-9
+    assert np.abs(effects[levels, 0].sum(axis=0) - y).max() < 1e-9
     assert Redundancy(solver).rank().value == 1_500 + DenseSystem.of(solver.system).rank

@@ -40,7 +40,7 @@ class Cells:
         python_allowance.expect(codes.shape[1])
         major = int(np.argmax(sizes)) if major is None else major
         if (codes[major, 1:] < codes[major, :-1]).any():
-            codes, totals = _sorted(codes, totals, major)
+            codes, totals = _sorted(codes, totals, major, sizes[major])
         rows = Cells(sizes=tuple(sizes), major=major, codes=codes, totals=totals, starts=_starts(codes[major]))
         return rows._pooled(range(len(sizes)))
 
@@ -142,20 +142,31 @@ def _starts(groups: Array) -> Array:
     return np.r_[0, np.flatnonzero(groups[1:] != groups[:-1]) + 1, len(groups)]
 
 
-def _sorted(codes: Array, totals: Array, major: int) -> tuple[Array, Array]:
-    """A stable sort by one factor. NumPy sorts far faster than it finds an order, so each code carries its index."""
-    order = np.left_shift(codes[major], 32, dtype=np.int64)
-    order |= np.arange(len(order), dtype=np.uint32)
-    order.sort()
-    order &= (1 << 32) - 1
+def _sorted(codes: Array, totals: Array, major: int, size: int) -> tuple[Array, Array]:
+    """A stable counting sort by one factor, of `size` levels."""
+    counts = np.bincount(codes[major], minlength=size)
     results = np.empty_like(codes), np.empty_like(totals)
-    rows = [*zip(codes, results[0]), *zip(totals, results[1])]
-    _by_factor(lambda i: rows[i][0].take(order, out=rows[i][1], mode="clip"), len(rows), len(order))
+    rows = [*zip(totals, results[1]), *zip(codes, results[0])]
+    _by_factor(lambda i: _deal(codes[major], counts.cumsum() - counts, *rows[i]), len(rows), len(codes[major]))
     return results
 
 
+@bare_kernel
+def _deal(codes: Array, places: Array, values: Array, out: Array) -> None:
+    """Write each value at the next place of its code."""
+    for i in range(len(codes)):
+        code = np.uint32(codes[i])
+        out[np.uint64(places[code])] = values[i]
+        places[code] += 1
+
+
+@numpy_form(_deal, seconds=lambda codes, *_: 3e-8 * len(codes))
+def _deal_by_numpy(codes: Array, places: Array, values: Array, out: Array) -> None:
+    out[:] = values[codes.argsort(kind="stable")]
+
+
 def sum_by_code(codes: Array, values: Array, size: int) -> Array:
-    sums = np.zeros(size)
+    sums = np.zeros(size, values.dtype)
     _add_by_code(codes, values, sums)
     return sums
 
@@ -168,7 +179,7 @@ def _add_by_code(codes: Array, values: Array, sums: Array) -> None:
 
 @numpy_form(_add_by_code, seconds=lambda codes, *_: 4e-9 * len(codes))
 def _add_by_code_by_numpy(codes: Array, values: Array, sums: Array) -> None:
-    sums += np.bincount(codes, values, len(sums))
+    np.add.at(sums, codes, values)
 
 
 @bare_kernel
@@ -282,8 +293,8 @@ def singleton_cells(cells: Cells) -> Array:
     if not any(map(len, alone)):
         return dropped
     indices = np.arange(len(cells))
-    remaining = [np.zeros(size, np.int64) for size in cells.sizes]  # the sum of a level's cells names its last one
-    _by_factor(lambda factor: np.add.at(remaining[factor], cells.codes[factor], indices), factors, len(cells))
+    # The sum of a level's cells names its last one.
+    remaining = _by_factor(lambda own: sum_by_code(cells.codes[own], indices, cells.sizes[own]), factors, len(cells))
     while any(map(len, alone)):
         going = np.unique(np.concatenate([own[levels] for own, levels in zip(remaining, alone)]))
         dropped[going] = True
@@ -314,13 +325,16 @@ class Table:
     def of_cells(self, kept: Array) -> "Table":
         """The table of only some cells, and the levels that occur in them."""
         cells = self.cells
-        codes = np.empty((len(cells.codes), np.count_nonzero(kept)), np.int32)
+        gone = np.flatnonzero(~kept)
+        codes = np.empty((len(cells.codes), len(cells) - len(gone)), np.int32)
 
         def recode(factor: int) -> Levels:
-            keys = self.levels[factor].keys.take(cells.codes[factor][kept])
-            used = Levels.of([keys])
-            used.write_codes(keys, codes[factor])
-            return used
+            counts = cells.by_level(factor, 0) - sum_by_code(
+                cells.codes[factor, gone], cells.counts[gone], cells.sizes[factor]
+            )
+            used = Levels(np.flatnonzero(counts))
+            used.write_codes(cells.codes[factor][kept], codes[factor])
+            return Levels(self.levels[factor].keys[used.keys])
 
         levels = tuple(_by_factor(recode, len(codes), len(cells)))
         totals = np.array([own[kept] for own in cells.totals])

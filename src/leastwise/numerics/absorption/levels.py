@@ -114,6 +114,18 @@ def _look_up_by_numpy(keys: Array, low: int, table: Array, codes: Array) -> None
     codes[:] = table[np.minimum((keys - low).view(np.uint64), len(table) - 1)]
 
 
+def zeroed_rows(levels: int, columns: int) -> Array:
+    """Zeros with a row of whole registers for each level, so that one look-up in memory finds all its columns."""
+    return aligned(levels, columns + -columns % LANES, zeroed=True)
+
+
+def padded(matrix: Array) -> Array:
+    """A copy, laid out as `zeroed_rows`."""
+    rows = zeroed_rows(*matrix.shape)
+    rows[:, : matrix.shape[1]] = matrix
+    return rows
+
+
 def zeroed_registers(levels: int, columns: int = LANES) -> Array:
     """Zeros of shape (sets of `LANES` columns, levels, `LANES`), so that one instruction serves a set of a level."""
     return aligned(-(-columns // LANES), levels, LANES, zeroed=True)

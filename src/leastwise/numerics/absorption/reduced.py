@@ -68,18 +68,20 @@ class Groups:
             starts=starts, members=members, mass=self.mass[kept], group_mass=self.group_mass[movers], size=self.size
         )
 
-    def times(self, values: Array, means: Array = _NO_MEANS, rivals: int = 1) -> Array:
+    def times(self, values: Array, means: Array = _NO_MEANS, first: int = 0, rivals: int = 1) -> Array:
         """S times the values. The threads are shared among `rivals` such products.
 
-        Given a column's `means` by group, this turns them into the major effects that go with the values, and returns
-        the sums by level of the fitted values.
+        Given padded rows of `means` by group, this turns their register from column `first` on into the major effects
+        that go with the values, and returns the sums by level of the fitted values.
         """
         bounds = self._bounds
         runs = len(bounds) - 1
         sums = aligned(runs, self.size, LANES)
         step = -(-runs // max(thread_count() // rivals, 1))
         arrays = self.starts, self.members, self.mass, self.group_mass
-        in_parallel(lambda i: _sweep(arrays, bounds[i : i + step + 1], values, means, sums[i:]), range(0, runs, step))
+        in_parallel(
+            lambda i: _sweep(arrays, bounds[i : i + step + 1], values, means, first, sums[i:]), range(0, runs, step)
+        )
         for later in sums[1:]:
             sums[0] += later
         return np.asarray(sums[0])
@@ -91,9 +93,10 @@ class Groups:
 
     @lazy
     def diagonal(self) -> Array:
-        """For one minor factor: each cell's mass times the share of the others in its group, summed by level."""
+        """Each cell's mass times the share of its group that is at other levels, summed by level."""
         diagonal = np.zeros(self.size)
-        _add_diagonal(self.starts, self.members[0], self.mass, diagonal)
+        for codes in self.members:
+            _add_diagonal(self.starts, codes, self.mass, np.zeros(self.size), diagonal)
         return diagonal
 
     def means(self) -> "csr_array":
@@ -181,34 +184,61 @@ def _sweep_group(
             store(address, load(address) + amount)
 
 
+@helper
+def _fetch_ahead(members: Array, first: Any, stop: Any, values: int, sums: int) -> None:
+    if np.int64(stop) + AHEAD <= members.shape[1]:
+        for cell in range(first, stop):
+            ahead = REGISTER * members[0, cell + np.uint64(AHEAD)]
+            prefetch(values + ahead)
+            prefetch(sums + ahead)
+
+
+@helper
+def _sweep_edges(groups: _Arrays, group: int, last: int, values: int, is_large: bool, sums: int) -> int:
+    """Sweep groups for as long as they have two cells, as most do in a thin graph. Gives the first that is left."""
+    starts, members, mass, group_mass = groups
+    first = np.uint64(starts[group])
+    while group < last and starts[np.uint64(group + 1)] == np.int64(first) + 2:
+        second = first + np.uint64(1)
+        if is_large:
+            _fetch_ahead(members, first, first + np.uint64(2), values, sums)
+        one = REGISTER * members[0, first]
+        other = REGISTER * members[0, second]
+        weight = mass[first] * (mass[second] / group_mass[np.uint64(group)])
+        flow = splat(weight) * (load(values + one) - load(values + other))
+        store(sums + one, load(sums + one) + flow)
+        store(sums + other, load(sums + other) - flow)
+        first += np.uint64(2)
+        group += 1
+    return group
+
+
 @bare_kernel
-def _sweep(groups: _Arrays, bounds: Array, values: Array, means: Array, sums: Array) -> None:
+def _sweep(groups: _Arrays, bounds: Array, values: Array, means: Array, column: int, sums: Array) -> None:
     """`Groups.times` for the runs between some `bounds`, each into its own `sums`."""
     starts, members, mass, group_mass = groups
     factors = len(members)
     source = address_of(values)
+    is_large = len(values) > CACHED_LEVELS
+    has_edges = factors == 1 and not len(means)
     for run in range(len(bounds) - 1):
         target = address_of(sums) + run * sums.strides[0]
         for level in range(len(values)):
             store(target + REGISTER * level, splat(0.0))
-        for group in range(bounds[run], bounds[run + 1]):
-            first = np.uint64(starts[group])
-            stop = np.uint64(starts[group + 1])
-            if len(values) > CACHED_LEVELS and starts[group + 1] + AHEAD <= len(mass):
-                for cell in range(first, stop):
-                    ahead = REGISTER * members[0, cell + np.uint64(AHEAD)]
-                    prefetch(source + ahead)
-                    prefetch(target + ahead)
-            mean = address_of(means) + REGISTER * group if len(means) else 0
-            scale = 1 / group_mass[group]
-            if factors == 1 and not mean and starts[group + 1] - starts[group] == 2:  # an edge, as most are if thin
-                second = first + np.uint64(1)
-                one = REGISTER * members[0, first]
-                other = REGISTER * members[0, second]
-                flow = splat(mass[first] * (mass[second] * scale)) * (load(source + one) - load(source + other))
-                store(target + one, load(target + one) + flow)
-                store(target + other, load(target + other) - flow)
-            elif factors == 1:  # a constant lets the compiler unroll the loops over factors
+        group = bounds[run]
+        last = bounds[run + 1]
+        while group < last:
+            first = np.uint64(starts[np.uint64(group)])
+            stop = np.uint64(starts[np.uint64(group + 1)])
+            if has_edges and stop - first == np.uint64(2):
+                group = _sweep_edges(groups, group, last, source, is_large, target)
+                continue
+            if is_large:
+                _fetch_ahead(members, first, stop, source, target)
+            mean = address_of(means) + means.strides[0] * group + 8 * column if len(means) else 0
+            scale = 1 / group_mass[np.uint64(group)]
+            group += 1
+            if factors == 1:  # a constant lets the compiler unroll the loops over factors
                 _sweep_group(members, 1, mass, first, stop, source, scale, mean, target)
             elif factors == 2:
                 _sweep_group(members, 2, mass, first, stop, source, scale, mean, target)
@@ -217,9 +247,10 @@ def _sweep(groups: _Arrays, bounds: Array, values: Array, means: Array, sums: Ar
 
 
 @numpy_form(_sweep, seconds=lambda groups, *_: 5e-5 + 2e-8 * groups[1].size)
-def _sweep_by_numpy(groups: _Arrays, bounds: Array, values: Array, means: Array, sums: Array) -> None:
+def _sweep_by_numpy(groups: _Arrays, bounds: Array, values: Array, means: Array, column: int, sums: Array) -> None:
     """Data so small is a single run."""
     starts, members, mass, group_mass = groups
+    means = means[:, column : column + LANES]
     lanes = np.flatnonzero(values.any(axis=0) | means.any(axis=0))
     degrees = np.diff(starts)
     cells = values.T[lanes].take(members, axis=1).sum(axis=1)
@@ -235,31 +266,38 @@ def _sweep_by_numpy(groups: _Arrays, bounds: Array, values: Array, means: Array,
 
 
 @bare_kernel
-def _add_diagonal(starts: Array, codes: Array, mass: Array, diagonal: Array) -> None:
-    """The others' mass is a difference, but for a cell so heavy that this would lose digits."""
+def _add_diagonal(starts: Array, codes: Array, mass: Array, in_group: Array, diagonal: Array) -> None:
+    """The others' mass is a difference, but for a level so heavy that this would lose digits. `in_group` is zeros."""
     for group in range(len(starts) - 1):
         cells = range(np.uint64(starts[group]), np.uint64(starts[group + 1]))
         total = 0.0
         for cell in cells:
             total += mass[cell]
+            in_group[np.uint32(codes[cell])] += mass[cell]
         inverse = 1 / total
         for cell in cells:
-            others = total - mass[cell]
+            level = np.uint32(codes[cell])
+            own = in_group[level]  # 0 if the level has had its turn
+            in_group[level] = 0.0
+            others = total - own
             if others < _HEAVY * total:
                 others = 0.0
                 for other in cells:
-                    others += mass[other] if other != cell else 0.0
-            diagonal[np.uint32(codes[cell])] += mass[cell] * (others * inverse)
+                    others += mass[other] if codes[other] != codes[cell] else 0.0
+            diagonal[level] += own * (others * inverse)
 
 
-@numpy_form(_add_diagonal, seconds=lambda starts, codes, *_: 5e-5 + 3e-8 * len(codes))
-def _add_diagonal_by_numpy(starts: Array, codes: Array, mass: Array, diagonal: Array) -> None:
+@numpy_form(_add_diagonal, seconds=lambda starts, codes, *_: 1e-4 + 8e-8 * len(codes))
+def _add_diagonal_by_numpy(starts: Array, codes: Array, mass: Array, in_group: Array, diagonal: Array) -> None:
     def of_group(values: Array) -> Array:
         return np.add.reduceat(values, starts[:-1]).repeat(np.diff(starts))
 
+    groups = np.arange(len(starts) - 1).repeat(np.diff(starts))
+    _, pairs = np.unique(groups * len(diagonal) + codes, return_inverse=True)
     totals = of_group(mass)
-    is_heavy = totals - mass < _HEAVY * totals
-    others = np.where(is_heavy, of_group(mass * ~is_heavy), totals - mass)
+    others = totals - np.bincount(pairs, mass)[pairs]
+    is_heavy = others < _HEAVY * totals
+    others = np.where(is_heavy, of_group(mass * ~is_heavy), others)
     diagonal += np.bincount(codes, mass * (others / totals), len(diagonal))
 
 
@@ -316,6 +354,11 @@ class ReducedSystem:
         return [Groups.of(self.cells.with_major([factor])).movers() for factor in self._core]
 
     @lazy
+    def edges(self) -> list[Groups]:
+        """The `pairs`, perhaps in fewer cells."""
+        return [pair.as_edges() for pair in self.pairs]
+
+    @lazy
     def core(self) -> Groups:
         if len(self._core) == 1:
             return self.pairs[0]
@@ -334,15 +377,15 @@ class ReducedSystem:
     @lazy
     def diagonal(self) -> Array:
         of_border = np.maximum(self.border[self.core.size :].diagonal(), 0.0)
-        return np.concatenate([*(pair.diagonal for pair in self.pairs), of_border])
+        return np.concatenate([self.core.diagonal, of_border])
 
     @lazy
     def firsts(self) -> Array:
         """For each level, the first in its component with the major factor. S sends what is constant in each to 0."""
         cells = self.cells
-        ends = [
-            (np.arange(len(p.group_mass), dtype=np.int32).repeat(np.diff(p.starts)), p.members[0]) for p in self.pairs
-        ]
+        core = self.core
+        owners = np.arange(len(core.group_mass), dtype=np.int32).repeat(np.diff(core.starts))
+        ends = [(owners, levels - span.start.item()) for levels, span in zip(core.members, self.spans)]
         ends += [(cells.codes[cells.major], cells.codes[factor]) for factor in cells.minors[len(ends) :]]
         groups = cells.sizes[cells.major]
         return np.concatenate(

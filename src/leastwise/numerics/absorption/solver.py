@@ -17,7 +17,7 @@ from ..kernels.lanes import LANES, fma, load, prefetch, splat, store
 from ..parallel import in_parallel, serial_blas
 from ..types import Array
 from .cells import Cells, sum_by_code
-from .levels import CACHED_LEVELS, spans_of, zeroed_registers
+from .levels import CACHED_LEVELS, spans_of, to_registers, zeroed_registers
 from .reduced import Groups, ReducedSystem
 
 _END = -1  # of a linked list
@@ -32,6 +32,7 @@ _SLOW = 0.45  # if an iteration leaves more than this share of the error, a bett
 _TRIAL = 3  # iterations over which that share is measured
 FEW_CELLS = 20_000  # an exact factor is cheap for so few, but it takes SciPy, so the diagonal gets a longer trial
 _LONG_TRIAL = 60
+_MANY_LEVELS = 1_000  # with fewer, the iterations are often too few to repay a search for edges
 _Arrays = tuple[Array, ...]
 
 
@@ -43,37 +44,41 @@ class EffectsSolver:
         self._factors: list[Callable[[Array], None]] = []  # each solves one factor's block in place
 
     def solve(self, sums: Array, norms: Array, tolerance: float = TOLERANCE, to_adjust: Array | None = None) -> None:
-        """Turn registers of sums into effects, in place. `norms` are those of the columns that were summed.
+        """Turn padded rows of sums into effects, in place. `norms` are those of the columns that were summed.
 
         `to_adjust` is a copy of the sums s, and becomes 2s − D'WDa. Times the effects a, that is what they explain.
         """
         system = self.system
         cells = system.cells
         spans = spans_of(cells.sizes)
-        means = sums[:, spans[cells.major]]
-        means /= cells.level_mass(cells.major).repeat(LANES).reshape(-1, LANES)
+        means = sums[spans[cells.major]]
+        means /= cells.level_mass(cells.major)[:, None]
         if not cells.minors:
             return
         minors = np.r_[tuple(spans[factor] for factor in cells.minors)]
         groups = system.groups
-        right_sides = zeroed_registers(system.size, len(norms))
+        right_sides = to_registers(sums[minors])
+        sets = len(right_sides)
 
         def eliminate(index: int) -> None:
-            right_sides[index] = sums[index, minors] - groups.times(system.zeros(), means[index], len(sums))
+            right_sides[index] -= groups.times(system.zeros(), means, LANES * index, sets)
 
         def substitute(index: int) -> None:
-            fitted = groups.times(effects[index], means[index], len(sums))
+            own = minors, slice(LANES * index, LANES * (index + 1))
+            fitted = groups.times(effects[index], means, LANES * index, sets)
             if to_adjust is not None:
-                to_adjust[index, minors] += sums[index, minors] - fitted
-            sums[index, minors] = effects[index]
+                to_adjust[own] += sums[own] - fitted
+            sums[own] = effects[index]
 
         with serial_blas():
-            tasks: list[Callable[[], object]] = [partial(eliminate, index) for index in range(len(sums))]
+            tasks: list[Callable[[], object]] = [partial(eliminate, index) for index in range(sets)]
             in_parallel(lambda task: task(), [lambda: (system.diagonal, system.firsts), *tasks])  # for `balance`
             for first, own in zip(range(0, len(norms), LANES), right_sides):
                 system.balance(own[:, : len(norms) - first])
+            if len(cells) > FEW_CELLS and system.core.size > _MANY_LEVELS:
+                self._use_edges()
             effects = self._solve_with_probes(right_sides, norms, tolerance)
-            in_parallel(substitute, range(len(sums)))
+            in_parallel(substitute, range(sets))
 
     def probe(self, seed: int) -> Array:
         """`LANES` random null vectors: what is left of a random z after solving Sx = Sz."""
@@ -122,14 +127,16 @@ class EffectsSolver:
 
     def prepare_for_thin_graph(self) -> None:
         system = self.system
-        pairs = system.pairs
         if len(system.cells) <= FEW_CELLS:
             held = system.firsts == np.arange(system.size)
-            self._factors = [_exact_cholesky(pair, held[span]) for pair, span in zip(pairs, system.spans)]
+            self._factors = [_exact_cholesky(pair, held[span]) for pair, span in zip(system.pairs, system.spans)]
             return
-        pairs = [pair.as_edges() for pair in pairs]
-        self._core = pairs[0] if len(pairs) == 1 else None
-        self._factors = list(map(approximate_cholesky, pairs))
+        self._use_edges()
+        self._factors = list(map(approximate_cholesky, system.edges))
+
+    def _use_edges(self) -> None:
+        if len(self.system.core.members) == 1:
+            (self._core,) = self.system.edges
 
     def precondition(self, residual: Array, out: Array) -> None:
         factored = self.system.core.size if self._factors else 0
@@ -218,7 +225,7 @@ def _add_multiples_by_numpy(totals: Array, values: Array, multiples: Array) -> N
 
 
 def _dots(left: Array, right: Array) -> Array:
-    return np.asarray((left.T @ right).diagonal())
+    return np.asarray(np.dot(left.T, right).diagonal())
 
 
 def _exact_cholesky(pair: Groups, held: Array) -> Callable[[Array], None]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,20 +10,21 @@ from ...core.lazy import lazy
 from ..affine import Whitener
 from ..block import Block, Rows
 from ..double import add_product, for_kernel, two_sum
-from ..kernels.buffers import ADDRESS, AHEAD, STRIDE, address_of, aligned, as_columns, column_lanes, read_column
+from ..kernels.buffers import ADDRESS, LOW_ADDRESS, STRIDE, address_of, aligned, as_columns, column_lanes
 from ..kernels.jit import bare_kernel, helper, python_allowance
 from ..kernels.lanes import LANES, REGISTER, fma, load, prefetch, splat, store, transpose
 from ..moments import Moments, Profile
 from ..parallel import in_parallel, serial_blas
 from ..types import EPS, Array
-from .levels import CACHED_LEVELS, offsets_of, spans_of, to_matrix, to_registers, zeroed_registers
+from .levels import CACHED_LEVELS, offsets_of, padded, spans_of, zeroed_rows
 from .slopes import SlopeEffects, SlopeSolver
 from .solver import TOLERANCE, EffectsSolver
 
 _MOST_WAITING = 1 << 24  # values that are kept as they are, however few the levels
 _MOST_RUNS = 512
 _ROWS_PER_LEVEL = 2  # with fewer, the sums of a block would take more room than they save
-_READ_AHEAD = 128  # rows: among the look-ups of levels, the processor loses track of the columns
+_TILE = 64  # rows that go through each step of a kernel together, while the next are fetched
+_STRIP = 8 * _TILE  # the bytes of one column of them
 
 _ROUNDING = 256 * EPS  # what may be left of a column that the effects explain, as a share of its size as read
 _LEAST_LEFT = 0.01  # the share of any combination of columns that leaves a difference of moments 14 digits
@@ -37,7 +37,7 @@ class Projection:
     """The regression of each column on the dummies, and on any slopes."""
 
     offsets: Array  # of each factor's levels
-    stages: tuple[Array, ...]  # registers that add up to the effects: a solution, and any correction to it
+    stages: tuple[Array, ...]  # padded rows that add up to the effects: a solution, and any correction to it
     negligible: Array  # for a column that the effects explain, a bound on the norm of the rounding left; else 0
     slopes: tuple[SlopeEffects, ...] = ()  # of each factor that has any
 
@@ -52,7 +52,7 @@ class Projection:
 
     @staticmethod
     def of_table(offsets: Array, table: Array, negligible: Array, slopes: tuple[SlopeEffects, ...]) -> "Projection":
-        return Projection(offsets=offsets, stages=tuple(map(to_registers, table)), negligible=negligible, slopes=slopes)
+        return Projection(offsets=offsets, stages=tuple(map(padded, table)), negligible=negligible, slopes=slopes)
 
     def corrected(self, correction: Array, of_slopes: tuple[SlopeEffects, ...] = ()) -> "Projection":
         slopes = tuple(replace(own, table=own.table + more.table) for own, more in zip(self.slopes, of_slopes))
@@ -60,15 +60,15 @@ class Projection:
 
     def for_correction(self) -> "Projection":
         """With a second stage of zeros, so that what is left is found as exactly as it will be once corrected."""
-        return replace(self, stages=(*self.stages, zeroed_registers(self.offsets[-1], len(self.negligible))))
+        return replace(self, stages=(*self.stages, zeroed_rows(self.offsets[-1], len(self.negligible))))
 
     def effects(self, combination: Array) -> Array:
         """The effects of a combination of the first columns."""
-        return np.sum([np.einsum("lj,j", to_matrix(stage, len(combination)), combination) for stage in self.stages], 0)
+        return np.sum([np.einsum("lj,j", stage[:, : len(combination)], combination) for stage in self.stages], 0)
 
     def table(self, levels: Array) -> Array:
         """The effects of some levels, of shape (stages, levels, columns)."""
-        return np.array([to_matrix(stage[:, levels], len(self.negligible)) for stage in self.stages])
+        return np.array([stage[levels, : len(self.negligible)] for stage in self.stages])
 
     def within(self, block: Block, codes: Array) -> Array:
         """The block's columns less their effects, as (columns, rows). They may be the first of the projection's."""
@@ -76,7 +76,7 @@ class Projection:
             within = self._within_by_numpy(block, codes)
         else:
             within = aligned(block.width, block.size + -block.size % 8 + 8)
-            _subtract(block.layout, codes, self.tables, aligned(4 * LANES, LANES, zeroed=True), within)
+            _subtract(block.layout, codes, self.tables, aligned(4 * LANES, _TILE, zeroed=True), within)
             within = within[:, : block.size]
         for slopes in self.slopes:
             within -= slopes(block, codes)[: block.width]
@@ -86,12 +86,12 @@ class Projection:
 
     @lazy
     def tables(self) -> Array:
-        """For kernels: the `_tables` of each set of columns, stage after stage."""
-        return np.concatenate([_tables(stage, self.offsets[:-1]) for stage in self.stages], axis=1)
+        """For kernels: the `_tables` of stage after stage."""
+        return np.concatenate([_tables(stage, self.offsets[:-1]) for stage in self.stages])
 
     def _within_by_numpy(self, block: Block, codes: Array) -> Array:
         levels = codes + self.offsets[:-1, None]
-        high, *terms = (to_matrix(stage.take(own, 1), block.width).T.copy() for stage in self.stages for own in levels)
+        high, *terms = (stage.take(own, 0).T[: block.width].copy() for stage in self.stages for own in levels)
         low = np.zeros_like(high)
         for term in terms:
             high, error = two_sum(high, term)
@@ -101,80 +101,87 @@ class Projection:
         return np.asarray((as_columns(block) - high) - low)
 
 
-def _tables(registers: Array, offsets: Array) -> Array:
-    """By set of columns and by factor: the address of its first level, and whether to fetch its levels ahead."""
-    sets, levels, _ = registers.shape
-    tables = np.empty((sets, len(offsets), 2), np.int64)
-    tables[:, :, 0] = registers.ctypes.data + REGISTER * (levels * np.arange(sets)[:, None] + offsets)
-    tables[:, :, 1] = [abs(stop - start) > CACHED_LEVELS for start, stop in pairwise([*offsets.tolist(), levels])]
-    return tables
+def _tables(rows: Array, offsets: Array) -> Array:
+    """For each factor: the address of its first level, the bytes to a level, and whether to fetch its levels ahead."""
+    pitch = 8 * rows.shape[1]
+    spans = pairwise([*offsets.tolist(), len(rows)])
+    return np.array(
+        [(rows.ctypes.data + pitch * start, pitch, abs(stop - start) > CACHED_LEVELS) for start, stop in spans]
+    )
 
 
 @helper
-def _fetch_ahead(address: int, codes: Array, factor: int, first: int) -> None:
-    if first + AHEAD + LANES <= codes.shape[1]:
-        for i in range(LANES):
-            prefetch(address + REGISTER * codes[np.uint64(factor), np.uint64(first + AHEAD + i)])
+def _level(table: int, pitch: int, ahead: int, codes: Array, factor: int, row: int) -> int:
+    """The address of a row's level. That of a row further `ahead`, if any, is fetched."""
+    if ahead:
+        prefetch(table + pitch * codes[np.uint64(factor), np.uint64(row + ahead)])
+    return table + pitch * codes[np.uint64(factor), np.uint64(row)]
 
 
 @helper
-def _read_within(
-    layout: Array, codes: Array, effects: Array, index: int, first: int, squares: int, out: int, pitch: int
-) -> None:
-    """Store `LANES` rows of one set of columns, less their effects. Effects in two stages are added in double-double.
+def _table(tables: Array, term: int, column: int, remaining: int) -> tuple[int, int, int]:
+    """The first arguments of `_level`, for the register that begins with some column."""
+    is_fetched = tables[term, 2] and remaining >= 2 * _TILE
+    return tables[term, 0] + 8 * column, tables[term, 1], _TILE if is_fetched else 0
 
-    `squares` is the address of room in which to turn rows into columns. Without any effects it has to hold zeros.
+
+@helper
+def _read_less(layout: Array, j: int, first: int, count: int, high: int, low: int, out: int) -> None:
+    """Store some rows of a column, less the strips at the addresses `high` and `low`."""
+    stride = layout[j, STRIDE]
+    source = layout[j, ADDRESS] + first * stride
+    of_low = layout[j, LOW_ADDRESS]
+    if count == _TILE and stride == 8 and not of_low:  # the usual case, which the compiler unrolls
+        for i in range(0, _STRIP, REGISTER):
+            if i % 64 == 0:
+                prefetch(source + i + 2 * _STRIP)
+            store(out + i, (load(source + i) - load(high + i)) - load(low + i))
+        return
+    for i in range(0, count, LANES):
+        prefetch(source + (i + 2 * _TILE) * stride)
+        rest = column_lanes(of_low + 8 * (first + i), 8, count - i) if of_low else splat(0.0)
+        values = column_lanes(source + i * stride, stride, count - i)
+        store(out + 8 * i, (values - load(high + 8 * i)) + (rest - load(low + 8 * i)))
+
+
+@helper
+def _read_within(layout: Array, codes: Array, effects: Array, first: int, room: int, out: int, pitch: int) -> None:
+    """Store a tile of the columns, less their effects. Effects in two stages are added in double-double.
+
+    `room` is the address of `4 * LANES` strips, at first zeros, in which to turn rows into columns.
     """
-    factors = len(codes)
-    terms = effects.shape[1]
-    high_rows = squares
-    low_rows = high_rows + LANES * REGISTER
-    high_columns = low_rows + LANES * REGISTER
-    low_columns = high_columns + LANES * REGISTER
-    for term in range(terms):
-        factor = term if term < factors else term % factors
-        base = effects[index, term, 0]
-        if effects[index, term, 1]:
-            _fetch_ahead(base, codes, factor, first)
-        own = np.uint64(factor)
-        if not term:
-            for i in range(LANES):
-                store(high_rows + REGISTER * i, load(base + REGISTER * codes[own, np.uint64(first + i)]))
-                store(low_rows + REGISTER * i, splat(0.0))
-        elif terms == factors:
-            for i in range(LANES):
-                effect = load(base + REGISTER * codes[own, np.uint64(first + i)])
-                store(low_rows + REGISTER * i, load(low_rows + REGISTER * i) + effect)
-        else:
-            for i in range(LANES):
-                effect = load(base + REGISTER * codes[own, np.uint64(first + i)])
-                high, error = two_sum(load(high_rows + REGISTER * i), effect)
-                store(high_rows + REGISTER * i, high)
-                store(low_rows + REGISTER * i, load(low_rows + REGISTER * i) + error)
-    if terms:
-        transpose(high_rows, REGISTER, high_columns, REGISTER)
-    if terms > 1:
-        transpose(low_rows, REGISTER, low_columns, REGISTER)
-    for lane in range(LANES):
-        j: Any = np.uint64(LANES * index + lane)
-        if LANES * index + lane >= len(layout):
-            break
-        prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
-        high, low = read_column(layout, j, first, LANES)
-        within = (high - load(high_columns + REGISTER * lane)) + (low - load(low_columns + REGISTER * lane))
-        store(out + (LANES * index + lane) * pitch, within)
+    factors, size = codes.shape
+    count = min(size - first, _TILE)
+    terms = len(effects)
+    high_rows = room
+    low_rows = high_rows + LANES * _STRIP
+    high_columns = low_rows + LANES * _STRIP
+    low_columns = high_columns + LANES * _STRIP
+    for column in range(0, len(layout), LANES):
+        for term in range(terms):
+            factor = term if term < factors else term % factors
+            table, step, ahead = _table(effects, term, column, size - first)
+            for i in range(count):
+                effect = load(_level(table, step, ahead, codes, factor, first + i))
+                if term and terms > factors:
+                    high, effect = two_sum(load(high_rows + REGISTER * i), effect)
+                    store(high_rows + REGISTER * i, high)
+                target = (low_rows if term else high_rows) + REGISTER * i
+                store(target, load(target) + effect if term > 1 else effect)
+        for i in range(0, count if terms else 0, LANES):
+            transpose(high_rows + REGISTER * i, REGISTER, high_columns + 8 * i, _STRIP)
+            if terms > 1:
+                transpose(low_rows + REGISTER * i, REGISTER, low_columns + 8 * i, _STRIP)
+        for j in range(column, min(column + LANES, len(layout))):
+            own = _STRIP * (j - column)
+            _read_less(layout, j, first, count, high_columns + own, low_columns + own, out + j * pitch)
 
 
 @bare_kernel
-def _subtract(layout: Array, codes: Array, effects: Array, squares: Array, out: Array) -> None:
-    """Fill `out` with the columns less their effects. The last rows may overlap those before."""
-    size = codes.shape[1]
-    for index in range((len(layout) + LANES - 1) // LANES):
-        for start in range(0, size, LANES):
-            first = start if start + LANES < size else size - LANES
-            _read_within(
-                layout, codes, effects, index, first, address_of(squares), address_of(out) + 8 * first, out.strides[0]
-            )
+def _subtract(layout: Array, codes: Array, effects: Array, room: Array, out: Array) -> None:
+    """Fill `out` with the columns less their effects, up to a whole register."""
+    for first in range(0, codes.shape[1], _TILE):
+        _read_within(layout, codes, effects, first, address_of(room), address_of(out) + 8 * first, out.strides[0])
 
 
 def score_sums(
@@ -194,20 +201,19 @@ def score_sums(
     """
     assert whitener.matrix is not None
     width = block.width
-    tables, codes = (effects[0].tables, effects[1]) if effects else (np.empty((0, 0, 2), np.int64), clusters[None])
+    tables, codes = (effects[0].tables, effects[1]) if effects else (np.empty((0, 3), np.int64), clusters[None])
     matrix = for_kernel(whitener.matrix if leverage else whitener.matrix[:0])
     mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
-    sums = zeroed_registers(count, width + 2 * leverage)
-    columns = aligned(LANES * (len(sums) + 5), LANES, zeroed=True)
+    sums = zeroed_rows(count, width + 2 * leverage)
+    strips = aligned(sums.shape[1] + 5 + 4 * LANES, _TILE, zeroed=True)
     linear = for_kernel(function), for_kernel(whitener.centre), matrix
-    _add_scores(
-        block.layout, codes, tables, linear, 0 if mass is None else mass.ctypes.data, clusters[None], columns, sums
-    )
+    address = 0 if mass is None else mass.ctypes.data
+    _add_scores(block.layout, codes, tables, linear, address, clusters[None], strips, _tables(sums, np.zeros(1, int)))
     rank = len(whitener.matrix)
     whitening = np.zeros((width + 2 * leverage, rank + 2 * leverage))
     whitening[:width, :rank] = whitener.matrix.T
     whitening[width:, rank:] = np.eye(2 * leverage)
-    return np.asarray(to_matrix(sums, len(whitening)) @ whitening)
+    return np.asarray(sums[:, : len(whitening)] @ whitening)
 
 
 @bare_kernel
@@ -218,70 +224,92 @@ def _add_scores(
     linear: tuple[Array, ...],
     mass: int,
     clusters: Array,
-    columns: Array,
+    strips: Array,
     sums: Array,
 ) -> None:
-    """`columns` is room for `LANES` rows of [1 x y], which become what is summed, and then for `_read_within`."""
+    """`strips` are room for `_read_within`, for three running sums, and for [1 x y], which become what is summed."""
     function, centre, matrix = linear
     size = clusters.shape[1]
     width = len(layout)
-    own = address_of(columns)
-    room = own + (len(sums) + 1) * LANES * REGISTER
-    for start in range(0, size, LANES):
-        first = start if start + LANES < size else size - LANES
-        for index in range((width + LANES - 1) // LANES):
-            _read_within(layout, codes, effects, index, first, room, own + REGISTER, REGISTER)
-        high = splat(function[0, 0])
-        low = splat(function[1, 0])
-        store(own, splat(1.0))
-        for j in range(width):
-            values = load(own + REGISTER * (j + 1))
-            high, low = add_product(high, low, values, splat(0.0), splat(function[0, j + 1]), splat(function[1, j + 1]))
-            store(own + REGISTER * (j + 1), values - splat(centre[j]))
-        lengths = splat(0.0)
+    room = address_of(strips)
+    highs = room + 4 * LANES * _STRIP
+    lows = highs + _STRIP
+    lengths = lows + _STRIP
+    own = lengths + _STRIP
+    for first in range(0, size, _TILE):
+        _read_within(layout, codes, effects, first, room, own + _STRIP, _STRIP)
+        for i in range(0, _STRIP, REGISTER):
+            store(highs + i, splat(function[0, 0]))
+            store(lows + i, splat(function[1, 0]))
+            store(lengths + i, splat(0.0))
+            store(own + i, splat(1.0))
+        for j in range(1, width + 1):
+            by_high = splat(function[0, j])
+            by_low = splat(function[1, j])
+            shift = splat(centre[j - 1])
+            for i in range(0, _STRIP, REGISTER):
+                values = load(own + _STRIP * j + i)
+                high, low = add_product(load(highs + i), load(lows + i), values, splat(0.0), by_high, by_low)
+                store(highs + i, high)
+                store(lows + i, low)
+                store(own + _STRIP * j + i, values - shift)
         for k in range(len(matrix)):
-            whitened = splat(0.0)
-            for j in range(width):
-                whitened = fma(splat(matrix[k, j]), load(own + REGISTER * j), whitened)
-            lengths = fma(whitened, whitened, lengths)
-        masses = load(mass + 8 * first) if mass else splat(1.0)
-        factors = (high + low) * masses
+            for i in range(0, _STRIP, 4 * REGISTER):
+                a = b = c = d = splat(0.0)
+                for j in range(width):
+                    entry = splat(matrix[k, j])
+                    column = own + _STRIP * j + i
+                    a = fma(entry, load(column), a)
+                    b = fma(entry, load(column + REGISTER), b)
+                    c = fma(entry, load(column + 2 * REGISTER), c)
+                    d = fma(entry, load(column + 3 * REGISTER), d)
+                for part, whitened in enumerate((a, b, c, d)):
+                    store(lengths + i + REGISTER * part, fma(whitened, whitened, load(lengths + i + REGISTER * part)))
+        for i in range(0, min(8 * (size - first), _STRIP), REGISTER):
+            masses = column_lanes(mass + 8 * first + i, 8, size - first - i // 8) if mass else splat(1.0)
+            store(highs + i, (load(highs + i) + load(lows + i)) * masses)
+            store(own + _STRIP * width + i, load(lengths + i) * masses)
+            store(own + _STRIP * (width + 1) + i, masses)
         for j in range(width):
-            store(own + REGISTER * j, load(own + REGISTER * j) * factors)
-        store(own + REGISTER * width, lengths * masses)
-        store(own + REGISTER * (width + 1), masses)
-        for index in range(len(sums)):
-            target = address_of(sums) + index * sums.strides[0]
-            if sums.shape[1] > CACHED_LEVELS:
-                _fetch_ahead(target, clusters, 0, first)
-            transpose(own + index * LANES * REGISTER, REGISTER, room, REGISTER)
-            _add_to_levels(room, clusters, 0, first, start - first, LANES, target)
+            _multiply(own + _STRIP * j, highs)
+        for column in range(0, sums[0, 1] // 8, LANES):
+            _add_to_levels(own + _STRIP * column, room, clusters, first, sums, column)
 
 
 @helper
-def _add_to_levels(rows: int, codes: Array, factor: int, first: int, least: int, stop: int, sums: int) -> None:
-    """Add the registers at `rows`, from `least` to before `stop`, to the levels of the rows from `first` on."""
-    is_whole = least == 0 and stop >= LANES
-    for i in range(LANES):
-        if is_whole or least <= i < stop:
-            address = sums + REGISTER * codes[np.uint64(factor), np.uint64(first + i)]
-            store(address, load(address) + load(rows + REGISTER * i))
+def _multiply(strip: int, factors: int) -> None:
+    for i in range(0, _STRIP, REGISTER):
+        store(strip + i, load(strip + i) * load(factors + i))
+
+
+@helper
+def _add_to_levels(strips: int, rows: int, codes: Array, first: int, sums: Array, column: int) -> None:
+    """Add `LANES` strips to their levels' sums, from some column on. `rows` is room in which to turn them."""
+    factors, size = codes.shape
+    for i in range(0, _TILE, LANES):
+        transpose(strips + 8 * i, _STRIP, rows + REGISTER * i, REGISTER)
+    for factor in range(factors):
+        table, step, ahead = _table(sums, factor, column, size - first)
+        for start in range(_TILE // 4):  # neighbours often share a level, and would wait for each other's sums
+            for quarter in range(4):
+                i = start + _TILE // 4 * quarter
+                if first + i < size:
+                    address = _level(table, step, ahead, codes, factor, first + i)
+                    store(address, load(address) + load(rows + REGISTER * i))
 
 
 def _add_block(block: Block, codes: Array, sums: Array, offsets: Array, shift: Array) -> None:
-    """Add the weighted, shifted columns to registers in which each factor's levels begin at its offset."""
+    """Add the weighted, shifted columns to padded rows in which each factor's levels begin at its offset."""
     mass = None if block.mass is None else np.ascontiguousarray(block.mass, float)
     if python_allowance.covers(5e-5 + 1e-8 * block.width * codes.size):
         levels = codes + offsets[:, None]
         for j, column in enumerate(as_columns(block)):
             values = (column - shift[j] + block.low.get(j, 0.0)) * (1.0 if mass is None else mass)
-            sums[j // LANES, :, j % LANES] += sum(np.bincount(own, values, sums.shape[1]) for own in levels)
+            sums[:, j] += sum(np.bincount(own, values, len(sums)) for own in levels)
         return
-    squares = aligned(2 * LANES, LANES, zeroed=True)
-    address = 0 if mass is None else mass.ctypes.data
-    for first, tables in zip(range(0, block.width, LANES), _tables(sums, offsets)):
-        columns = slice(first, first + LANES)
-        _add_rows(block.layout[columns], for_kernel(shift[columns]), address, codes, tables, squares)
+    strips = aligned(2 * LANES + 2 + block.width, _TILE, zeroed=True)
+    strips[2 * LANES + 2 :] = shift[: block.width, None]
+    _add_rows(block.layout, 0 if mass is None else mass.ctypes.data, codes, _tables(sums, offsets), strips)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -290,7 +318,7 @@ class LevelSums:
 
     offsets: Array  # of each factor's levels
     shift: Array  # is taken from each column first
-    runs: tuple[tuple[int, Array], ...] = ()  # the first of some consecutive levels, and registers of their sums
+    runs: tuple[tuple[int, Array], ...] = ()  # the first of some consecutive levels, and padded rows of their sums
     waiting: tuple[tuple[Block, Array], ...] = ()  # rows, and their codes
 
     @staticmethod
@@ -300,14 +328,14 @@ class LevelSums:
         spans = (codes.max(axis=1) - lowest + 1).tolist()
         if sum(spans) * _ROWS_PER_LEVEL > block.size:
             return LevelSums(offsets=offsets, shift=shift, waiting=((block, codes),))
-        sums = zeroed_registers(sum(spans), block.width)
+        sums = zeroed_rows(sum(spans), block.width)
         _add_block(block, codes, sums, offsets_of(spans)[:-1] - lowest, shift)
-        runs = ((first, sums[:, span]) for first, span in zip(offsets[:-1] + lowest, spans_of(spans)))
+        runs = ((first, sums[span]) for first, span in zip(offsets[:-1] + lowest, spans_of(spans)))
         return LevelSums(offsets=offsets, shift=shift, runs=tuple(runs))
 
     def merge(self, other: "LevelSums") -> "LevelSums":
         both = replace(self, runs=self.runs + other.runs, waiting=self.waiting + other.waiting)
-        held = sum(run.shape[1] for _, run in both.runs) + sum(block.size for block, _ in both.waiting)
+        held = sum(len(run) for _, run in both.runs) + sum(block.size for block, _ in both.waiting)
         most = max(3 * self.offsets[-1], _MOST_WAITING // (len(self.shift) + 4))
         if held <= most and len(both.runs) <= _MOST_RUNS:
             return both
@@ -315,54 +343,58 @@ class LevelSums:
 
     def __reduce__(self) -> tuple[Callable[..., "LevelSums"], tuple[Array, Array, Array]]:
         """Only sums travel between processes, never rows."""
-        return _of_matrix, (self.offsets, self.shift, to_matrix(self.totals(), len(self.shift)))
+        return _of_matrix, (self.offsets, self.shift, self.totals()[:, : len(self.shift)])
 
     def totals(self) -> Array:
-        """The sums, as new registers."""
+        """The sums, as new padded rows."""
         size = int(self.offsets[-1])
         waiting = self.waiting
         parts = min(max(sum(block.size for block, _ in waiting) // (2 * _ROWS_PER_LEVEL * size), 1), len(waiting) or 1)
 
         def summed(part: int) -> Array:
-            sums = zeroed_registers(size, len(self.shift))
+            sums = zeroed_rows(size, len(self.shift))
             for block, codes in waiting[part * len(waiting) // parts : (part + 1) * len(waiting) // parts]:
                 _add_block(block, codes, sums, self.offsets[:-1], self.shift)
             return sums
 
         sums, *others = in_parallel(summed, range(parts))
         for first, run in (*self.runs, *((0, other) for other in others)):
-            sums[:, first : first + run.shape[1]] += run
+            sums[first : first + len(run)] += run
         return sums
 
 
 def sums_by_code(block: Block, codes: Array, count: int, shift: Array) -> Array:
     """A row for each code below `count`, with the weighted sums of the shifted columns."""
-    sums = zeroed_registers(count, block.width)
+    sums = zeroed_rows(count, block.width)
     _add_block(block, codes[None], sums, np.zeros(1, int), shift)
-    return to_matrix(sums, block.width)
+    return sums[:, : block.width]
 
 
 def _of_matrix(offsets: Array, shift: Array, sums: Array) -> LevelSums:
-    return LevelSums(offsets=offsets, shift=shift, runs=((0, to_registers(sums)),))
+    return LevelSums(offsets=offsets, shift=shift, runs=((0, padded(sums)),))
 
 
 @bare_kernel
-def _add_rows(layout: Array, shift: Array, mass: int, codes: Array, sums: Array, squares: Array) -> None:
-    """Add up to `LANES` columns to their levels, turning them into rows in `squares`. `mass` is an address."""
-    factors, size = codes.shape
-    by_column = address_of(squares)
-    by_row = by_column + LANES * REGISTER
-    for first in range(0, size, LANES):
-        masses = column_lanes(mass + 8 * first, 8, size - first) if mass else splat(1.0)
-        for j in range(len(layout)):
-            prefetch(layout[j, ADDRESS] + (first + _READ_AHEAD) * layout[j, STRIDE])
-            high, low = read_column(layout, j, first, size - first)
-            store(by_column + REGISTER * j, ((high - splat(shift[j])) + low) * masses)
-        transpose(by_column, REGISTER, by_row, REGISTER)
-        for factor in range(factors):
-            if sums[factor, 1]:
-                _fetch_ahead(sums[factor, 0], codes, factor, first)
-            _add_to_levels(by_row, codes, factor, first, 0, size - first, sums[factor, 0])
+def _add_rows(layout: Array, mass: int, codes: Array, sums: Array, strips: Array) -> None:
+    """`mass` is an address. `strips` are room for columns, for rows and for masses, then zeros, and then the shifts."""
+    size = codes.shape[1]
+    columns = address_of(strips)
+    rows = columns + LANES * _STRIP
+    masses = rows + LANES * _STRIP
+    zeros = masses + _STRIP
+    for first in range(0, size, _TILE):
+        count = min(size - first, _TILE)
+        for i in range(0, count if mass else 0, LANES):
+            store(masses + 8 * i, column_lanes(mass + 8 * (first + i), 8, count - i))
+        for column in range(0, len(layout), LANES):
+            for j in range(column, min(column + LANES, len(layout))):
+                own = columns + _STRIP * (j - column)
+                _read_less(layout, j, first, count, zeros + _STRIP * (j + 1), zeros, own)
+                if mass:
+                    _multiply(own, masses)
+            for i in range(_STRIP * (len(layout) - column), _STRIP * LANES, REGISTER):  # spare lanes stay 0
+                store(columns + i, splat(0.0))
+            _add_to_levels(columns, rows, codes, first, sums, column)
 
 
 @dataclass(frozen=True, eq=False)
@@ -405,7 +437,7 @@ class Columns:
         projection = Projection.of_table(offsets, effects[None], np.zeros(len(spreads)), slopes)
         left = self._sums_with_slopes(self._projected(projection.for_correction()), solver, np.zeros(len(spreads)))
         effects, slopes = solver.solve(left, spreads, EPS)
-        return projection.corrected(to_registers(effects), slopes)
+        return projection.corrected(padded(effects), slopes)
 
     def _sums_with_slopes(self, of_block: Callable[[Block], Block], solver: SlopeSolver, shift: Array) -> Array:
         """A row of sums for each effect. Those of a slope are its factor's, with its basis among the weights."""
@@ -424,7 +456,7 @@ class Columns:
                     sums.append(LevelSums.of(weighted, codes[own], offsets_of(sizes[own]), shift))
             return tuple(sums)
 
-        return np.vstack([to_matrix(sums.totals(), len(shift)) for sums in self.rows.reduce(summarise)])
+        return np.vstack([sums.totals()[:, : len(shift)] for sums in self.rows.reduce(summarise)])
 
     def _on_dummies(self, solver: EffectsSolver, profile: Profile, sizes: Array) -> tuple[Projection, Moments]:
         """If the effects take nearly all of some combination of the columns, the solution is corrected."""
@@ -434,7 +466,7 @@ class Columns:
         sums = effects.copy()
         solver.solve(effects, spreads, to_adjust=sums)
         by_difference = None if self.moments.exact else _less_explained(self.moments, sums, effects)
-        effects[:, : offsets[1]] += to_registers(profile.mean[None])
+        effects[: offsets[1]] += padded(profile.mean[None])
         projection = Projection(offsets=offsets, stages=(effects,), negligible=np.zeros(len(sizes)))
         moments = by_difference or self._moments_of(projection)
         if _is_rough(moments, errors=TOLERANCE * spreads + EPS * sizes):
@@ -449,7 +481,7 @@ class Columns:
         cells = solver.system.cells
         profile = Profile.of_moments(self.moments)
         offsets = offsets_of(cells.sizes)
-        sums = to_matrix(self._sums(self.of_block, offsets, profile.mean), len(profile.mean))
+        sums = self._sums(self.of_block, offsets, profile.mean)[:, : len(profile.mean)]
         between = [(1 / cells.level_mass(factor)) @ own**2 for factor, own in enumerate(np.split(sums, offsets[1:-1]))]
         return np.asarray(between / np.where(profile.spread(centred=True) > 0, profile.squares, np.nan))
 
@@ -479,10 +511,9 @@ def _less_explained(moments: Moments, sums: Array, effects: Array) -> Moments | 
     `sums` are adjusted by the solver, so that the error of the effects counts only by its square.
     """
     width = len(moments.mean)
-    runs = [slice(first, first + _RUN_LEVELS) for first in range(0, sums.shape[1], _RUN_LEVELS)]
+    runs = [slice(first, first + _RUN_LEVELS) for first in range(0, len(sums), _RUN_LEVELS)]
     with serial_blas():
-        by_sets = np.sum([effects[:, None, run].mT @ sums[:, run] for run in runs], axis=0)
-    explained = np.hstack(list(np.hstack(list(by_sets))))[:width, :width]
+        explained = np.sum([np.dot(effects[run].T, sums[run]) for run in runs], axis=0)[:width, :width]
     cross = moments.cross - (explained + explained.T) / 2
     norms = np.sqrt(moments.cross.diagonal())
     if not norms.all() or np.linalg.eigvalsh(cross / norms / norms[:, None])[0] < _LEAST_LEFT:
