@@ -149,15 +149,15 @@ class _Part:
     def multiply(self, values: Array) -> Array:
         """Its share of the normal matrix, times the values."""
         width = len(self.columns)
-        return self._sums(values[width:], np.dot(values[:width], self.columns))
+        return self._sums(values[width:], values[:width] @ self.columns)
 
     def propose(self, values: Array) -> list[tuple[float, float]]:
         """Find its effects' change beside this one of the values. Gives the largest move of η, and the mean square."""
         width = len(self.columns)
-        errors = np.dot(values[:width], self.columns) - self.residuals
+        errors = values[:width] @ self.columns - self.residuals
         self.change = -self._centre(values[width:], errors, sums=np.empty(0)) - values[:width] @ self.centres
         self.moves = np.add(errors, self.residuals, out=errors)
-        return [(max(self.moves.max(), -self.moves.min()), np.dot(self.moves, self.moves) / self.block.size)]
+        return [(max(self.moves.max(), -self.moves.min()), self.moves @ self.moves / self.block.size)]
 
     def deviance(self, share: float) -> float:
         return self.likelihood.at(self.block, self.linear + share * self.moves).deviance
@@ -172,7 +172,7 @@ class _Part:
         """
         sums = np.zeros(self.n_minor + 1)  # the last stands in for the level of a model with no minor factor
         self._centre(effects, known, sums)
-        return np.concatenate([np.dot(self.columns, known), sums[:-1]])
+        return np.concatenate([self.columns @ known, sums[:-1]])
 
     def _centre(self, effects: Array, known: Array, sums: Array) -> Array:
         means = np.empty(len(self.effects))
