@@ -104,7 +104,8 @@ def with_pyfixest(data: pd.DataFrame, factors: str, demeaner: Any, turns: int = 
         fit = pf.feols(formula(factors), rows, demeaner=demeaner, **options)
         return Run(time.perf_counter() - began, np.r_[fit.coef(), fit.se()])
 
-    timed(data[:2_000].assign(firm=np.arange(2_000) % 7))  # which compiles
+    row = np.arange(2_000)
+    timed(data[:2_000].assign(worker=row // YEARS, firm=row % 7, year=row % YEARS))  # which compiles
     runs = [timed(data)]
     if runs[0].seconds < QUICK:
         runs += [timed(data) for _ in range(turns - 1)]
