@@ -32,6 +32,11 @@ def jobs(folder: Path) -> dict[str, Callable[[], Job]]:
         X = random.normal(size=(n, p))
         return X, X[:, :5].sum(axis=1) + random.normal(size=n)
 
+    def collinear() -> tuple[np.ndarray, np.ndarray]:
+        X, y = arrays(1_000_000, 100)
+        X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
+        return X, y
+
     def frame(n: int, p: int = 5) -> pd.DataFrame:
         X, y = arrays(n, p)
         random = np.random.default_rng(1)
@@ -57,6 +62,7 @@ def jobs(folder: Path) -> dict[str, Callable[[], Job]]:
     return {
         "arrays": lambda: on(arrays(1_000_000, 100), lambda data: lw.fit(*data).std_error),
         "tall": lambda: on(arrays(5_000_000, 10), lambda data: lw.fit(*data).std_error),
+        "collinear": lambda: on(collinear(), lambda data: lw.fit(*data).rss),
         "frame": lambda: on(frame(5_000_000), lambda data: lw.fit(five, data).std_error),
         "small": lambda: on(arrays(100, 5), lambda data: lw.fit(*data).std_error, 2_000),
         "table": lambda: on(arrays(100, 5), lambda data: lw.fit(*data)["x1"].p, 300),
@@ -73,6 +79,12 @@ def jobs(folder: Path) -> dict[str, Callable[[], Job]]:
         "quantile": lambda: on(arrays(1_000_000, 10), lambda data: lw.fit(*data, loss=lw.Quantile(0.9)).coef),
         "huber": lambda: on(arrays(1_000_000, 10), lambda data: lw.fit(*data, loss="huber").coef),
         "path": lambda: on(arrays(200_000, 200), lambda data: lw.path(*data).best().rss),
+        "select": lambda: on(frame(100_000, 50), lambda data: lw.select("y ~ .", data).best().rss),
+        "folds": lambda: on(lw.fit(five, frame(1_000_000)), lambda fit: fit.cross_validate(10).mse),
+        "bootstrap": lambda: on(
+            lw.fit(five, frame(1_000_000), cluster="year", errors="cluster"),
+            lambda fit: fit.test("x0 = 1", bootstrap=9_999).statistic,
+        ),
         "sgd": lambda: on(arrays(200_000, 100), lambda data: lw.fit(*data, solver=lw.SGD(max_iter=5)).rss),
         "slopes": lambda: on(frame(1_000_000), lambda data: lw.fit("y ~ x0 * x1", data).slopes()[0].std_error),
         "record": lambda: on(lw.fit(five, frame(100)), lambda fit: fit.predict(record), 3_000),

@@ -62,7 +62,8 @@ class RowOptions:
     visits: str | None = None  # the order, where its values are levels, which may be text
     folds: str | None = None  # a fold or a group for each row
     by: tuple[str, ...] = ()  # together they say which group a row is in, where each has a fit of its own
-    required: tuple[str, ...] = ()  # former keys, which still decide which rows are used
+    required: tuple[str, ...] = ()  # former keys and predictors, which still decide which rows are used
+    required_numbers: frozenset[str] = frozenset()  # those that are read as numbers, where a key's "NA" is a label
     weight_unit: float = 1.0  # the weights are divided by this
     subset_arrays: frozenset[str] | None = None  # the subset's columns that are arrays; None if only spelling tells
     timeline: Timeline | None = None  # how lagged columns are derived, once a formula has called for them
@@ -121,6 +122,7 @@ class RowOptions:
     def roles(self) -> dict[str, Role]:
         keys = (*self.required, *self.by, *self.clusters, self.panel, self.folds, self.variance_by, self.visits)
         roles: dict[str, Role] = {name: "key" for name in keys if name}
+        roles.update((name, "number") for name in self.required if name in self.required_numbers)
         roles.update((name, "auto") for name in (*self.conditions, self.order) if name)
         if self.strata_expression:
             roles.update((name, "auto") for name in names_in(self.strata_expression))

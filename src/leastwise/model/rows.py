@@ -87,8 +87,11 @@ def rows_for_formula(rows: Dataset, text: str) -> Dataset:
         for each in (formula, rows.design.formula)
     )
     settled = {*options.roles, *rows.reader.optional, *(() if own else formula.roles)}
+    dropped = {name: role for name, role in rows.reader.needs.items() if name not in settled}
     options = replace(
-        options, required=(*options.required, *(name for name in rows.reader.needs if name not in settled))
+        options,
+        required=(*options.required, *dropped),
+        required_numbers=options.required_numbers | {name for name, role in dropped.items() if role == "number"},
     )
     for spelling, part in former.items():  # a test that is no longer a term still leaves out its rows
         is_test = is_call(part, "ifelse") or is_chain(part, *LOGIC)

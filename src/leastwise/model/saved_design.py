@@ -63,7 +63,10 @@ def _design_and_options(
     roles = {_marked(name, arguments): role for name, role in roles.items()}
     design = Design(formula=parsed, roles=roles, state=transforms, **others)
     named = {option: value if option == "subset" else _marked(value, arguments) for option, value in use.items()}
-    options = RowOptions(**named, subset_arrays=frozenset(filter(is_argument, roles)))
+    numbers_required = frozenset(name for name in named["required"] if roles.get(name) == "number")
+    options = RowOptions(
+        **named, required_numbers=numbers_required, subset_arrays=frozenset(filter(is_argument, roles))
+    )
     require({*options.roles, *parsed.predictors} <= {*roles, "pi"}, "a column has no role")
     design = ClassDesign.of(design, design.by_class) if design.by_class else design
     _check(design, terms)

@@ -125,3 +125,16 @@ def test_an_updated_factor_gives_the_fits_of_a_fresh_one(seed):
             coef, _, rank, _ = np.linalg.lstsq(X / np.abs(X).max(axis=0), rows.y, rcond=1e-10)
             assert fit.df_model == rank
             close(fit.rss, np.sum((rows.y - X / np.abs(X).max(axis=0) @ coef) ** 2))
+
+
+@pytest.mark.parametrize("gap", ["NA", "nan", "#N/A"])
+def test_a_dropped_column_of_numbers_as_text_still_leaves_out_its_gaps(gap, tmp_path):
+    random = np.random.default_rng(0)
+    a, b, noise = random.normal(size=(3, 200))
+    data = {"y": a + noise, "a": a, "b": [gap] * 10 + [f"{value:.3f}" for value in b[10:]]}
+    best = lw.select("y ~ a + b", data).best()
+    best.save(tmp_path / "best.json")
+    expected = np.polyfit(a[10:], data["y"][10:], 1)[::-1]
+    for fit in (best, lw.load(tmp_path / "best.json").with_errors("hc3", data=data)):
+        assert fit.n == 190
+        np.testing.assert_allclose(fit.coef, expected, rtol=1e-12)
