@@ -83,7 +83,7 @@ def jobs(folder: Path) -> dict[str, Callable[[], Job]]:
         "folds": lambda: on(lw.fit(five, frame(1_000_000)), lambda fit: fit.cross_validate(10).mse),
         "bootstrap": lambda: on(
             lw.fit(five, frame(1_000_000), cluster="year", errors="cluster"),
-            lambda fit: fit.test("x0 = 1", bootstrap=9_999).statistic,
+            lambda fit: fit.test("x0 = 1", bootstrap=9_999).t,
         ),
         "sgd": lambda: on(arrays(200_000, 100), lambda data: lw.fit(*data, solver=lw.SGD(max_iter=5)).rss),
         "slopes": lambda: on(frame(1_000_000), lambda data: lw.fit("y ~ x0 * x1", data).slopes()[0].std_error),
