@@ -34,6 +34,7 @@ MAX_COLUMNS = 5_000  # of a model that is fitted from its moments
 MAX_CELLS = 200_000_000  # of a design that is built in memory
 _EXACT_WORK = 2e7  # rows times columns squared: up to here, moments are in double-double from the start
 _VERY_WIDE = 1_024  # columns
+_LONG = 1 << 18  # rows, beyond which a batch saves little on its table, and leaves threads idle
 _MANY_LEVELS = 500  # with more in the first rows, later rows are likely to bring others
 
 
@@ -199,7 +200,7 @@ def _read(dataset: Dataset, summariser: Summariser[S] | None) -> _Found[S]:
         part_rows = max(scale * reader.batch_rows, rows // 4)  # so that any copies are a small share of X
         # Views take no room. Each batch's table does, so the widest are few, or one that BLAS shares out.
         scale *= 16 if reader.design.width > _VERY_WIDE else 4
-        rows = max(scale * reader.batch_rows, reader.long_batch_rows, dataset.rows_for_a_thread)
+        rows = max(min(scale * reader.batch_rows, _LONG), reader.long_batch_rows, dataset.rows_for_a_thread)
     work = _BatchSurvey(reader, summariser, most_rows=part_rows, all_rows=dataset.source.size)
     return dataset.reduce_batches(work, rows) or _Found()
 
