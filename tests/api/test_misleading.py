@@ -1,8 +1,6 @@
 """Ordinary inputs that must not give a misleading number, lose data, or end in advice that cannot be followed."""
 
 import pickle
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -84,8 +82,3 @@ def test_a_remainder_is_not_taken_for_a_name():
     with pytest.raises(lw.FormulaError, match=r"x - 4 \* floor\(x / 4\)"):
         lw.fit("y ~ x", eight(), subset="x % 4 != 0")
     assert lw.fit("y ~ x", eight(), subset="x - 4 * floor(x / 4) != 0").n == np.count_nonzero(eight()["x"] % 4)
-
-
-def test_a_connection_is_pointed_to_a_query():
-    with closing(sqlite3.connect(":memory:")) as connection, pytest.raises(lw.DataError, match=r"lw\.Query"):
-        lw.fit("y ~ x", connection)

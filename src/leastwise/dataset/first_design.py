@@ -1,6 +1,6 @@
 """A first design: column types and levels from the first rows, and the state of transforms from all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -53,10 +53,7 @@ def new_dataset(
     options = options.settled_by(source)
     if formula.shifts:
         source, options = with_shifts(source, formula, options)
-    expressions = (*formula.nodes, options.condition, options.weights_expression) if source.distributed else ()
-    if any(map(counts_rows, filter(None, expressions))):
-        source.require_order()
-        source.count()
+    _number_rows(source, (*formula.nodes, *_conditions(options)))
     if options.subset:
         options = replace(options, subset_arrays=frozenset(filter(is_argument, source.names)))
     asked = _roles_to_ask(formula, options, source, classes or (events and bool(formula.ordered_response)))
@@ -127,6 +124,13 @@ def _conditions(options: RowOptions) -> list[Node]:
     return [node for node in (options.condition, options.weights_expression) if node]
 
 
+def _number_rows(source: Source, expressions: Iterable[Node]) -> None:
+    """If an expression calls row(), a distributed source has to learn where each of its parts starts."""
+    if source.distributed and any(map(counts_rows, expressions)):
+        source.require_order()
+        source.count()
+
+
 def _with_years_quoted(formula: Formula, options: RowOptions, head: Batch) -> tuple[Formula, RowOptions]:
     if (text := with_years_quoted(formula.text, formula.nodes, head.columns)) != formula.text:
         formula = parse_formula(text, formula.dot)
@@ -146,12 +150,9 @@ def _conditions_with_years_quoted(options: RowOptions, head: Batch) -> RowOption
 def with_subset_settled(rows: Dataset) -> Dataset:
     """Rows of a learnt design, whose subset is a new one. Its columns and dates are read as a new model's would be."""
     source = rows.source
-    condition = rows.options.condition
-    if not condition or (head := source.head(rows.reader.needs)) is None:
+    if not rows.options.condition or (head := source.head(rows.reader.needs)) is None:
         return rows
-    if source.distributed and counts_rows(condition):
-        source.require_order()
-        source.count()
+    _number_rows(source, [rows.options.condition])
     options = _conditions_with_years_quoted(rows.options, head)
     check_dates(_conditions(options), head.columns)
     design = replace(rows.design, roles={**rows.design.roles, **settled_roles(rows.reader.needs, head)})

@@ -148,7 +148,7 @@ def _log_evidence(design: Design, solution: Solution) -> float:
     variance = prior.noise or (squares / df if solution.goodness.df_resid > 0 else 0.0)
     if log_determinant is None or not variance:
         return NAN
-    of_weights = profile.log_weight - flat * math.log(profile.weight / profile.n)
+    of_weights = profile.log_weight - flat * math.log(profile.mean_weight)
     return (of_weights - df * math.log(2 * math.pi * variance) - log_determinant - squares / variance) / 2
 
 

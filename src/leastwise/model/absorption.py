@@ -70,7 +70,7 @@ class Absorption:
 
         moments = rows.reduce(lambda block: Moments.of(of_block(block), exact=False))
         to_project = Columns(rows=rows, of_block=of_block, codes=codes, moments=moments)
-        projection = to_project.within(self.graph.sloped or self.graph.solver).projection
+        projection = to_project.within(self.graph.solver_of_all).projection
         return lambda block: projection.within(of_block(block), codes(block))
 
     def cross_products_anew(self, rows: Rows, columns: ColumnsOf) -> Array:
@@ -88,7 +88,7 @@ class Absorption:
         graph = Graph.of(table, n_slopes)
         codes = LevelCoder(table.levels[: len(n_slopes)]).look_up
         to_project = Columns(rows=rows, of_block=of_block, codes=codes, moments=moments)
-        return to_project.within(graph.sloped or graph.solver).moments.cross
+        return to_project.within(graph.solver_of_all).moments.cross
 
     def squares_in(self, block: Block) -> Array:
         """The weighted sum of squares of each projected column, over a block's rows."""
@@ -130,7 +130,7 @@ class WithinSample(Sample):
         n_slopes = tuple(len(factor.slopes) for factor in sample.design.formula.absorbed)
         with_slopes = rows.reduce(lambda block: _count_cells(block, n_slopes)).table() if any(n_slopes) else table
         graph = Graph.of(with_slopes, n_slopes)
-        within = columns_of(sample).within(graph.sloped or graph.solver)
+        within = columns_of(sample).within(graph.solver_of_all)
         assert within.moments.rounding is not None
         redundancy = Redundancy(graph.solver)
         rank = redundancy.rank()

@@ -228,6 +228,10 @@ class Profile:
             limits=limits,
         )
 
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.n
+
     @lazy
     def ordinary(self) -> bool:
         """Whether every column is finite, of a usual size and clearly not constant."""

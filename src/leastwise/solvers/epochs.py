@@ -12,7 +12,6 @@ import numpy as np
 
 from ..numerics.block import Panel
 from ..numerics.kernels.descent import dense_steps, sparse_steps, squared_row_norms
-from ..numerics.kernels.jit import python_allowance
 from ..numerics.spool import Spool, bucket_count
 from ..numerics.types import Array, SparseRows
 from .driver import Steps
@@ -179,8 +178,6 @@ class _Descent:
 
     def _row_norms(self, matrix: Panel) -> Array:
         if isinstance(matrix, np.ndarray):
-            if python_allowance.covers(5e-9 * matrix.size):
-                return np.square((matrix[:, : len(self._centre)] - self._centre) * self._inverse_scale).sum(axis=1)
             return squared_row_norms(matrix, self._centre, self._inverse_scale)
         return matrix.power(2) @ self._inverse_scale[:-1] ** 2 + self._inverse_scale[-1]
 

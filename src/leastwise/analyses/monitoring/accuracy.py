@@ -88,7 +88,7 @@ def _sums(model: FittedModel, rows: Dataset) -> _ErrorSums | None:
     dispersion = _training_errors(model)[1]
     is_relative = has_relative_weights(model)
     if is_relative and not (distribution and distribution.known_dispersion):
-        dispersion /= solution.profile.weight / solution.profile.n
+        dispersion /= solution.profile.mean_weight
     has_variances = all(getattr(rows.options, own) == getattr(model.options, own) for own in ("variance_by", "visits"))
     has_intervals = has_variances and model.can(Ability.PREDICTION_INTERVAL)
     predictor = Predictor.of(model, rows, "prediction", _LEVEL, None) if has_intervals else None
@@ -180,7 +180,7 @@ def _error_size(model: FittedModel, sums: _ErrorSums, size: float, df: float) ->
     if not (usual > 0 and df > 0 and min(size, count) > 1.5):
         return Finding(_TESTS["error_size"], "undefined", "It needs more rows, and a fit with residuals to compare.")
     if has_relative_weights(model):
-        usual *= sums.weighted[0] / sums.n / (model.solution.profile.weight / model.solution.profile.n)
+        usual *= sums.weighted[0] / sums.n / model.solution.profile.mean_weight
     ratio = float(total / count / (usual * goodness.n / goodness.df_resid))  # new errors include the estimates'
     is_binary = model.distribution and model.distribution.is_binary  # whose deviance can grow only so far
     if is_binary:  # with few events, the fit rests on few of its rows

@@ -62,5 +62,5 @@ def training_size(profile: Profile, new_share: float) -> float:
 
     A fit does not keep its squared weights. If they are lognormal, their mean and their mean logarithm tell.
     """
-    own_share = math.exp(2 * (profile.log_weight / profile.n - math.log(profile.weight / profile.n)))
+    own_share = math.exp(2 * (profile.log_weight / profile.n - math.log(profile.mean_weight)))
     return max(profile.n * min(own_share, new_share), 1.0)

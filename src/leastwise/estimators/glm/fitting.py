@@ -114,10 +114,9 @@ def _all_separated(sample: Sample) -> DataError:
 def for_passes(dataset: Dataset, n: int, regressors: Regressors) -> Rows:
     """The rows, held in memory if they are few or are there already, with the codes of any absorbed levels."""
     rows = replace(dataset, batch_scale=min(max(_BLOCK_ROWS // dataset.reader.batch_rows, 1), _MOST_BATCHES))
-    lies_ready = dataset.complete
     if regressors.levels:
         rows = rows.counted().map(LevelCoder(regressors.levels).attach)
-    return held_if_few(rows, 0 if lies_ready else n)  # such blocks are views of the data, and take no room
+    return held_if_few(rows, 0 if dataset.complete else n)  # such blocks are views of the data, and take no room
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

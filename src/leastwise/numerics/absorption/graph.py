@@ -150,7 +150,7 @@ class Graph:
     ) -> None:
         self.sizes = sizes
         self.n_slopes = n_slopes  # of each factor
-        self.sloped = sloped  # with any slopes, it takes the place of the dummies' own solver
+        self.sloped = sloped
         self._solver = None if cells is None else EffectsSolver(cells)
         self._dense: DenseSystem | None = None
         self._lock = Lock()
@@ -180,6 +180,11 @@ class Graph:
     def solver(self) -> EffectsSolver:
         assert self._solver
         return self._solver
+
+    @property
+    def solver_of_all(self) -> EffectsSolver | SlopeSolver:
+        """The solver of the dummies together with any slopes."""
+        return self.sloped or self.solver
 
     @property
     def cells(self) -> Cells:

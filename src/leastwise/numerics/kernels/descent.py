@@ -237,6 +237,11 @@ def squared_row_norms(matrix: Array, centre: Array, inverse_scale: Array) -> Arr
     return norms
 
 
+@numpy_form(squared_row_norms, seconds=lambda matrix, *_: 5e-9 * matrix.size)
+def _squared_row_norms_by_numpy(matrix: Array, centre: Array, inverse_scale: Array) -> Array:
+    return np.asarray(np.square((matrix[:, : centre.size] - centre) * inverse_scale).sum(axis=1))
+
+
 @helper
 def _proximal_step(value: float, score: float, rate: float, l1: float, l2: float, positive: bool) -> float:
     return soft_threshold(value + rate * score, rate * l1, positive) / (1 + rate * l2)
